@@ -1,0 +1,2 @@
+def check_summaries(model):
+    pass

@@ -1,0 +1,126 @@
+"""What every kind of feature map provides."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastndp import limits
+from fastndp.errors import InputError
+from fastndp.problem import Layout, Problem, View
+from fastndp.schema import Schema, key, unknown
+from fastndp.usercode import compile_summary
+from fastndp_kernels import interfaces
+from fastndp_kernels.arrays import Floats, Floats2
+from fastndp_kernels.features import combine
+from fastndp_kernels.structs import Bound, Struct
+
+Fitted = dict[str, np.ndarray]  # what a feature map takes from the pilot run; saved with the run
+
+
+@dataclass(frozen=True)
+class Term:
+    """A compiled feature map."""
+
+    encode: Bound
+    score: Bound
+    decisive: np.ndarray  # for each feature, whether its weight can change a decision
+    # Given the weights, a function that lists the best control itself, in place of the model's.
+    candidates: Callable[[Floats], Bound] | None = None
+    # A step with less noise in its cost and the same long-run average, for training.
+    step: Bound | None = None
+
+    @classmethod
+    def of(cls, encode: object, score: object, data: Struct, decisive: np.ndarray) -> "Term":
+        return cls(Bound(encode, data), Bound(score, data), decisive)
+
+    def kernel(self, constant: bool = False) -> interfaces.Features:
+        return interfaces.Features(encode=self.encode, score=self.score, constant=constant)
+
+    def joined(self, other: "Term") -> "Term":
+        pair = combine.Pair(first=self.kernel(), second=other.kernel(), split=len(self.decisive))
+        decisive = np.concatenate([self.decisive, other.decisive])
+        term = Term.of(combine.encode_pair, combine.score_pair, pair, decisive)
+        return replace(term, step=self.step or other.step)
+
+
+def require_feature_count(count: float) -> None:
+    if count > limits.FEATURES:
+        raise InputError(f"features: {count:,.0f} features; the limit is {limits.FEATURES:,}")
+
+
+class FeatureSettings(Schema):
+    constant: bool = key(True, "put a constant feature first")
+
+    def check(self, model: Problem) -> None:
+        """Refuse, before any work, what cannot suit this model."""
+
+    def fit(self, model: Problem, posts: Floats2, rng: np.random.Generator) -> Fitted:
+        """`posts` are the post-decision states that the pilot run visited."""
+        return {}
+
+    @abstractmethod
+    def build(self, model: Problem, fitted: Fitted) -> Term: ...
+
+
+def find_view(model: Problem, name: str) -> View:
+    if name in model.summaries():
+        summary = model.summaries()[name]
+        return View(compile_summary(name, summary, model.params()), summary.size)
+    if name not in model.views():
+        known = [*model.views(), *model.summaries()]
+        raise InputError(f"features.on: {unknown('summary', name, known)}")
+    return model.views()[name]()
+
+
+def summarise(view: View, posts: Floats2) -> Floats2:
+    result = np.zeros((len(posts), view.size))
+    combine.apply_to_rows(combine.Function(function=view.encode, values=result[0]), posts, result)
+    return result
+
+
+class OnPoints(FeatureSettings):
+    """Features of a point: the post-decision state, or a summary of it."""
+
+    on: str | None = key(None, "one of the model's summaries; default: the post-decision state")
+
+    @abstractmethod
+    def count(self, dimensions: int) -> int:
+        """The number of features, as far as it is known before the pilot run."""
+
+    @abstractmethod
+    def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted: ...
+
+    @abstractmethod
+    def build_on(self, layout: Layout, fitted: Fitted) -> Term: ...
+
+    def _space(self, model: Problem) -> tuple[Layout, View | None]:
+        layout = model.layout
+        if self.on is None:
+            return layout, None
+        view = find_view(model, self.on)
+        rows = layout.max_rows if view.action_slot >= 0 else layout.max_candidates
+        return Layout(
+            view.size, layout.max_candidates, rows, view.action_slot, view.controlled
+        ), view
+
+    def check(self, model: Problem) -> None:
+        require_feature_count(self.count(self._space(model)[0].post_size))
+
+    def fit(self, model: Problem, posts: Floats2, rng: np.random.Generator) -> Fitted:
+        layout, view = self._space(model)
+        return self.fit_points(posts if view is None else summarise(view, posts), layout, rng)
+
+    def build(self, model: Problem, fitted: Fitted) -> Term:
+        layout, view = self._space(model)
+        inner = self.build_on(layout, fitted)
+        if view is None:
+            return inner
+        outer = combine.Summarised(summary=view.encode, inner=inner.kernel(), menu=layout.menu())
+        return Term.of(combine.encode_summarised, combine.score_summarised, outer, inner.decisive)
+
+
+def standardisation(points: Floats2) -> Fitted:
+    std = points.std(axis=0)
+    return {"mean": points.mean(axis=0), "std": np.where(np.ptp(points, axis=0) > 0, std, 1.0)}

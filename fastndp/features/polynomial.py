@@ -1,0 +1,78 @@
+"""Linear, quadratic and higher polynomial features."""
+
+import itertools
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fastndp.features.base import Fitted, OnPoints, Term, standardisation
+from fastndp.problem import Layout
+from fastndp.schema import PositiveCount, key
+from fastndp_kernels.arrays import Floats2, constant, zeros
+from fastndp_kernels.features import polynomial
+
+
+class _Monomials(OnPoints):
+    standardise: bool = key(True, "centre and scale each coordinate as the pilot run found it")
+
+    def _degree(self) -> int:
+        raise NotImplementedError
+
+    def count(self, dimensions: int) -> int:
+        return math.comb(dimensions + self._degree(), dimensions) - 1
+
+    def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted:
+        if self.standardise:
+            return standardisation(points)
+        return {"mean": np.zeros(layout.post_size), "std": np.ones(layout.post_size)}
+
+    def build_on(self, layout: Layout, fitted: Fitted) -> Term:
+        degree, slot = self._degree(), layout.action_slot
+        others = [j for j in range(layout.post_size) if j != slot]
+        monomials = [
+            factors
+            for each in range(degree + 1)
+            for factors in itertools.combinations_with_replacement(others, each)
+        ]
+        index = {factors: at for at, factors in enumerate(monomials)}
+        powers = range(degree + 1 if slot >= 0 else 1)
+        widths = [math.comb(len(others) + degree - power, degree - power) for power in powers]
+        basis = polynomial.Polynomial(
+            origin=constant(fitted["mean"]),
+            scale=constant(1 / fitted["std"]),
+            action_slot=slot,
+            parents=constant([index[factors[:-1]] for factors in monomials], np.int64),
+            factors=constant([factors[-1] if factors else 0 for factors in monomials], np.int64),
+            widths=constant(widths, np.int64),
+            standard=zeros(layout.post_size),
+            monomials=zeros(len(monomials)),
+            coefficients=zeros(polynomial.MAX_DEGREE + 1),
+        )
+        controlled = layout.is_controlled()
+        decisive = [controlled[list(factors)].any() for factors in monomials[1:]]
+        decisive += [True] * sum(widths[1:])
+        return Term.of(polynomial.encode, polynomial.score, basis, np.array(decisive, bool))
+
+
+class Linear(_Monomials):
+    kind: Literal["linear"] = "linear"
+
+    def _degree(self) -> int:
+        return 1
+
+
+class Quadratic(_Monomials):
+    kind: Literal["quadratic"] = "quadratic"
+
+    def _degree(self) -> int:
+        return 2
+
+
+class Polynomial(_Monomials):
+    kind: Literal["polynomial"] = "polynomial"
+    degree: Annotated[PositiveCount, Field(le=polynomial.MAX_DEGREE)] = key(3, "highest degree")
+
+    def _degree(self) -> int:
+        return self.degree

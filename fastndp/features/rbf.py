@@ -1,0 +1,98 @@
+"""Gaussian radial basis functions."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fastndp.errors import InputError
+from fastndp.features.base import Fitted, OnPoints, Term, standardisation
+from fastndp.problem import Layout
+from fastndp.schema import Listed, Positive, PositiveCount, Real, key
+from fastndp_kernels.arrays import Floats2, constant, round_up, zeros
+from fastndp_kernels.features import gaussians
+
+_TABLE_ACTIONS = 1024
+_SINGLE_ROUNDING = 2.0**-24
+
+
+def _tiles(columns: np.ndarray, lanes: int, dtype: type) -> np.ndarray:
+    """[row, Gaussian] to [tile, row, lane]."""
+    padded = np.zeros((len(columns), round_up(columns.shape[1], lanes)))
+    padded[:, : columns.shape[1]] = columns
+    tiles = padded.reshape(len(columns), padded.shape[1] // lanes, lanes)
+    return constant(tiles.swapaxes(0, 1), dtype)
+
+
+class Rbf(OnPoints):
+    """exp(-|point - centre|² / (2 width²)) for each centre."""
+
+    kind: Literal["rbf"] = "rbf"
+    gaussians: PositiveCount = key(63, "how many centres to draw")
+    centres: Literal["normal", "visited"] = key(
+        "visited", "draw them from a normal law fitted to the visited states, or among those states"
+    )
+    at: Annotated[Annotated[list[list[Real]], Field(min_length=1)] | None, Listed] = key(
+        None, "centres of your own, one a row, in place of drawn ones"
+    )
+    width: Positive | None = key(None, "default: from the spread of the visited states")
+
+    def count(self, dimensions: int) -> int:
+        if self.at and any(len(centre) != dimensions for centre in self.at):
+            raise InputError(f"features.at: each centre must have {dimensions} numbers")
+        return len(self.at) if self.at else self.gaussians
+
+    def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted:
+        mean, std = standardisation(points)["mean"], points.std(axis=0)
+        if self.at:
+            centres = np.array(self.at)
+        elif self.centres == "normal":
+            centres = rng.normal(mean, std, (self.gaussians, len(mean)))
+        else:
+            distinct = np.unique(
+                points[rng.permutation(len(points))[: 50 * self.gaussians]], axis=0
+            )
+            centres = rng.choice(distinct, self.gaussians, replace=len(distinct) < self.gaussians)
+        width = self.width or 1.25 * math.sqrt(np.sum(std**2)) or 1.0
+        actions = points[:, layout.action_slot]
+        return {
+            "centres": centres,
+            "width": np.array(width),
+            "mean": mean,
+            "action_range": np.array([actions.min(), actions.max()]),
+        }
+
+    def build_on(self, layout: Layout, fitted: Fitted) -> Term:
+        origin, slot = fitted["mean"], layout.action_slot
+        scale = math.sqrt(math.log2(math.e) / 2) / float(fitted["width"])
+        centres = ((fitted["centres"] - origin) * scale).T
+        count = centres.shape[1]
+
+        # The table reaches past the pilot's actions; beyond it, factors are computed.
+        low, high = np.round(fitted["action_range"])
+        margin = np.ceil((high - low) / 2) + 8
+        actions = (
+            low - margin + np.arange(min(high - low + 2 * margin, _TABLE_ACTIONS) * (slot >= 0))
+        )
+        gaps = (actions[:, None] - origin[slot]) * scale - centres[slot]
+        controlled = layout.is_controlled()
+        radius = math.sqrt(np.max(np.sum(centres**2, axis=0)))
+        basis = gaussians.Gaussians(
+            count=count,
+            origin=constant(origin),
+            scale=constant(np.full(len(origin), scale)),
+            centres=_tiles(centres, gaussians.DOUBLE_LANES, np.float64),
+            single_centres=_tiles(centres, gaussians.SINGLE_LANES, np.float32),
+            action_factors=_tiles(
+                0.5 ** np.minimum(gaps**2, 40), gaussians.SINGLE_LANES, np.float32
+            ),
+            first_action=low - margin,
+            fixed=constant(np.flatnonzero(~controlled), np.int64),
+            moving=constant(np.setdiff1d(np.flatnonzero(controlled), slot), np.int64),
+            # Rounding grows with the distances summed and with their number; tests hold it to this.
+            relative_error=_SINGLE_ROUNDING * (4 + 2 * radius + math.sqrt(len(origin)) / 4),
+            values=zeros(round_up(count, gaussians.DOUBLE_LANES)),
+            weights=zeros(round_up(count, gaussians.SINGLE_LANES)),
+        )
+        return Term.of(gaussians.encode, gaussians.score, basis, np.ones(count, bool))

@@ -1,0 +1,127 @@
+"""A single item with lost sales and a lead time (Zipkin, 2008)."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+from scipy.special import betainc, pdtr
+
+from fastndp import limits
+from fastndp.policy import Policy
+from fastndp.problem import BuiltIn, Layout, LevelRange, Problem, require_counts, require_states
+from fastndp.schema import Count, NonNegative, Positive, key
+from fastndp_kernels.arrays import Floats, Floats2, aligned, constant, zeros
+from fastndp_kernels.interfaces import Dynamics
+from fastndp_kernels.models import lost_sales as kernels
+from fastndp_kernels.streams import law
+from fastndp_kernels.structs import Bound
+
+
+class LostSales(BuiltIn):
+    """See docs/models.md for the definition."""
+
+    name: Literal["lost-sales"] = "lost-sales"
+    lead_time: Annotated[Count, Field(ge=1, le=limits.DELAY)] = key(
+        4, "days until an order arrives"
+    )
+    shortage_cost: NonNegative = key(9.0, "a unit lost")
+    holding_cost: Positive = key(1.0, "a unit left at the end of a day")
+    demand: Literal["poisson", "geometric"] = key(
+        "poisson", "poisson, or geometric on 0, 1, 2, ..."
+    )
+    demand_mean: Annotated[Positive, Field(le=limits.DEMAND)] = key(5.0, "units a day")
+
+    def _cumulative_demand(self, days: int) -> Floats:
+        """P(the demand of so many days <= n), for all n that are not vanishingly unlikely."""
+        mean = days * self.demand_mean
+        if self.demand == "poisson":
+            return pdtr(np.arange(math.ceil(mean + 9 * math.sqrt(mean) + 20)), mean)
+        values = np.arange(math.ceil((self.demand_mean + 1) * (days + 9 * math.sqrt(days) + 30)))
+        return betainc(days, values + 1, 1 / (1 + self.demand_mean))
+
+    def _newsvendor_level(self, days: int) -> int:
+        service = self.shortage_cost / (self.shortage_cost + self.holding_cost)
+        return int(np.searchsorted(self._cumulative_demand(days), service))
+
+    @cached_property
+    def position_limit(self) -> int:
+        """No optimal policy raises stock and orders above this."""
+        return self._newsvendor_level(self.lead_time + 1)
+
+    @cached_property
+    def order_limit(self) -> int:
+        """Nor does it order more than one day's newsvendor level."""
+        return self._newsvendor_level(1)
+
+    @cached_property
+    def demand_probabilities(self) -> Floats:
+        return np.diff(self._cumulative_demand(1)[:-1], prepend=0, append=1)
+
+    def expected_costs(self, stock: np.ndarray) -> Floats:
+        """The mean cost of a day that opens with each of these stocks."""
+        at_most = np.cumsum(self.demand_probabilities)
+        known = np.concatenate([[0], np.cumsum(at_most)])
+        left = np.interp(stock, np.arange(len(known)), known) + np.maximum(stock - len(at_most), 0)
+        return self.holding_cost * left + self.shortage_cost * (left + self.demand_mean - stock)
+
+    @property
+    def state_size(self) -> int:
+        return self.lead_time
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.lead_time + 1, self.order_limit + 1, 1, self.lead_time, ())
+
+    @property
+    def warmup(self) -> int:
+        return 50 + 10 * self.lead_time + min(math.ceil(20 / self.demand_mean), 2000)
+
+    def params(self) -> kernels.LostSales:
+        return kernels.LostSales(
+            holding_cost=self.holding_cost,
+            shortage_cost=self.shortage_cost,
+            position_limit=self.position_limit,
+            order_limit=self.order_limit,
+            demand=law(self.demand_probabilities),
+            probabilities=constant(self.demand_probabilities),
+            expected_cost=constant(self.expected_costs(np.arange(self.position_limit + 1))),
+            tally=zeros(len(kernels.TALLY)),
+        )
+
+    def dynamics(self) -> Dynamics:
+        params = self.params()
+        return Dynamics(
+            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
+        )
+
+    def candidates(self) -> Bound:
+        return Bound(kernels.candidates, self.params())
+
+    def outcomes(self) -> tuple[Bound, int]:
+        return Bound(kernels.outcomes, self.params()), len(self.demand_probabilities) + 1
+
+    def level_range(self) -> LevelRange:
+        return LevelRange(np.array([self.position_limit]), np.array([self.position_limit]))
+
+    def baseline(self, levels: ArrayLike) -> Policy:
+        rule = kernels.BaseStock(level=aligned(levels))
+        return Policy.from_parts(self, "base-stock", Bound(kernels.base_stock, rule), rule.level)
+
+    def defaults(self) -> dict[str, Any]:
+        return {}
+
+    def shares_controls_with(self, other: Problem) -> bool:
+        return isinstance(other, LostSales) and other.lead_time == self.lead_time
+
+    def parts(self, tally: Floats) -> dict[str, float]:
+        holding, shortage, demand, lost = tally.tolist()
+        fill_rate = 1 - lost / demand if demand else 1.0
+        return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
+
+    def to_kernel_states(self, states: Floats2) -> Floats2:
+        require_counts(states)
+        require_states(states <= limits.CAPACITY, f"must hold no more than {limits.CAPACITY:,}")
+        return states

@@ -1,0 +1,1 @@
+"""Every compiled function of fastndp. Nothing here imports `fastndp`."""

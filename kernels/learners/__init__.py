@@ -1,0 +1,1 @@
+"""Policy evaluation: each learner turns transitions into weights."""
