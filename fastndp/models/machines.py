@@ -1,0 +1,130 @@
+"""A line of failure-prone machines, each with an output buffer."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from fastndp.policy import Policy
+from fastndp.problem import (
+    BuiltIn,
+    Layout,
+    LevelRange,
+    Problem,
+    View,
+    require_counts,
+    require_states,
+)
+from fastndp.schema import Count, Fraction, NonNegative, key
+from fastndp_kernels.arrays import Floats, Floats2, aligned, constant, zeros
+from fastndp_kernels.interfaces import Dynamics
+from fastndp_kernels.models import machines as kernels
+from fastndp_kernels.structs import Bound
+
+_MOST_MACHINES = 16  # a decision has up to 2^machines candidates
+_LARGEST_BUFFER = 1000
+_FLIP_PROBABILITY = 0.03
+
+
+class Machines(BuiltIn):
+    """See docs/machines.md for the definition."""
+
+    name: Literal["machines"] = "machines"
+    machines: Annotated[Count, Field(ge=1, le=_MOST_MACHINES)] = key(8, "machines in the line")
+    buffer: Annotated[Count, Field(ge=1, le=_LARGEST_BUFFER)] = key(2, "most parts in a buffer")
+    failure_working: Fraction = key(0.05, "chance that a machine fails on a day that it works")
+    failure_idle: Fraction = key(0.01, "chance that it fails on an idle day")
+    repair: Fraction = key(0.3, "chance that a down machine is repaired")
+    demand_probability: Fraction = key(0.5, "chance that a part is demanded")
+    holding_cost: NonNegative = key(1.0, "a part left in any buffer at the end of a day")
+    shortage_cost: NonNegative = key(40.0, "a sale lost")
+
+    @property
+    def state_size(self) -> int:
+        return 2 * self.machines
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.state_size, 2**self.machines, 2**self.machines)
+
+    @property
+    def warmup(self) -> int:
+        slowest = max(min(self.repair, self.demand_probability), 0.005)
+        return 100 + math.ceil(2 * self.machines * min(self.buffer, 20) / slowest)
+
+    def params(self) -> kernels.Machines:
+        return kernels.Machines(
+            machines=self.machines,
+            buffer=self.buffer,
+            demand_probability=self.demand_probability,
+            holding_cost=self.holding_cost,
+            shortage_cost=self.shortage_cost,
+            up_next=constant([self.repair, 1 - self.failure_idle, 1 - self.failure_working]),
+            tally=zeros(len(kernels.TALLY)),
+        )
+
+    def dynamics(self) -> Dynamics:
+        params = self.params()
+        return Dynamics(
+            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
+        )
+
+    def candidates(self) -> Bound:
+        return Bound(kernels.candidates, self.params())
+
+    def outcomes(self) -> tuple[Bound, int]:
+        return Bound(kernels.outcomes, self.params()), 2 << self.machines
+
+    def level_range(self) -> LevelRange:
+        high = np.full(self.machines, self.buffer)
+        return LevelRange(np.minimum(high, 2), high)
+
+    def baseline(self, levels: ArrayLike) -> Policy:
+        rule = kernels.Thresholds(model=self.params(), levels=aligned(levels))
+        return Policy.from_parts(self, "threshold", Bound(kernels.thresholds, rule), rule.levels)
+
+    def noises(self, levels: Floats) -> Mapping[str, Callable[[], Bound]]:
+        flips = kernels.Flips(model=self.params(), probability=_FLIP_PROBABILITY)
+        return {"flags": lambda: Bound(kernels.flip, flips)}
+
+    def _pairs(self) -> View:
+        size, width = self.machines, 2 * self.buffer + 1
+        pairs = kernels.Pairs(
+            model=self.params(),
+            width=width,
+            plain=zeros(size, np.int64),
+            scaled=zeros(size, np.int64),
+            stocked=zeros(size),
+            chance=zeros(size),
+        )
+        count = size * width + math.comb(size, 2) * width**2
+        score = Bound(kernels.score_pairs, pairs)
+        return View(Bound(kernels.encode_pairs, pairs), count, score=score)
+
+    def views(self) -> Mapping[str, Callable[[], View]]:
+        return {"pairs": self._pairs}
+
+    def defaults(self) -> dict[str, Any]:
+        return {}
+
+    def shares_controls_with(self, other: Problem) -> bool:
+        line = (self.machines, self.buffer)
+        return isinstance(other, Machines) and (other.machines, other.buffer) == line
+
+    def parts(self, tally: Floats) -> dict[str, float]:
+        holding, shortage, demand, lost = tally.tolist()
+        fill_rate = 1 - lost / demand if demand else 1.0
+        return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
+
+    def to_kernel_states(self, states: Floats2) -> Floats2:
+        require_counts(states)
+        stocks, flags = np.hsplit(states, 2)
+        require_states(stocks <= self.buffer, f"a buffer holds at most {self.buffer}")
+        require_states(flags <= 1, "each machine's flag must be 0 (down) or 1 (up)")
+        return states
+
+    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
+        return (posts[:, self.machines :] == kernels.WORKED).astype(np.int64)
