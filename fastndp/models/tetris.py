@@ -1,0 +1,156 @@
+"""Tetris without preview, as in Bertsekas and Ioffe (1996) and Scherrer et al. (2015)."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, FiniteFloat, TypeAdapter
+
+from fastndp.features.basis import Basis
+from fastndp.features.custom import Custom
+from fastndp.policy import Policy
+from fastndp.problem import BuiltIn, Layout, View, require_states
+from fastndp.schema import Count, Listed, key, named_errors
+from fastndp_kernels.arrays import Floats, Floats2, constant, zeros
+from fastndp_kernels.bits import LANES
+from fastndp_kernels.interfaces import Dynamics
+from fastndp_kernels.models import tetris as kernels
+from fastndp_kernels.models import tetris_features
+from fastndp_kernels.structs import Bound
+
+# I, O, T, S, Z, J and L at rotation 0, top row first. Each further rotation turns clockwise.
+_DRAWINGS = ("####", "##/##", ".#./###", ".##/##.", "##./.##", "#../###", "..#/###")
+_ROTATIONS = (2, 1, 4, 2, 2, 4, 4)
+_Weights = Annotated[list[FiniteFloat], Listed]
+
+
+def _cells(piece: int, rotation: int) -> np.ndarray:
+    """Bottom row first."""
+    drawn = np.array([[cell == "#" for cell in row] for row in _DRAWINGS[piece].split("/")])
+    return np.rot90(drawn, -rotation)[::-1]
+
+
+@cache
+def placements(width: int) -> np.ndarray:
+    """The rotation and column of each piece's placements, padded with -1."""
+    table = np.full((kernels.PIECES, kernels.GROUPS * LANES, 2), -1)
+    for piece, rotations in enumerate(_ROTATIONS):
+        listed = [
+            (rotation, column)
+            for rotation in range(rotations)
+            for column in range(width + 1 - _cells(piece, rotation).shape[1])
+        ]
+        table[piece, : len(listed)] = listed
+    return constant(table, np.int64)
+
+
+@cache
+def _groups(width: int) -> np.ndarray:
+    table = np.full((kernels.PIECES, kernels.GROUPS, kernels.GROUP_VECTORS, LANES), kernels.FAR)
+    table[:, :, kernels.SHAPE] = 0
+    for piece, number in np.argwhere(placements(width)[:, :, 0] >= 0):
+        rotation, column = placements(width)[piece, number]
+        cells, lane = _cells(piece, rotation), table[piece, number // LANES, :, number % LANES]
+        lane[kernels.SHAPE] = np.sum(1 << np.argwhere(cells) @ [4, 1])
+        lane[kernels.SHIFT], lane[kernels.HEIGHT] = 1 << column, len(cells)
+        lane[kernels.UNDERSIDE + column :][: cells.shape[1]] = cells.argmax(axis=0)
+    return constant(table.ravel(), np.int16)
+
+
+class Tetris(BuiltIn):
+    """See docs/tetris.md for the definition."""
+
+    episodic: ClassVar[bool] = True
+    reward_name: ClassVar[str | None] = "lines"
+
+    name: Literal["tetris"] = "tetris"
+    width: Annotated[Count, Field(ge=4, le=LANES)] = key(10, "columns")
+    height: Annotated[Count, Field(ge=1, le=20)] = key(10, "rows; the full game has 20")
+
+    @property
+    def state_size(self) -> int:
+        return self.height + self.width + 2
+
+    @property
+    def public_state_size(self) -> int:
+        return self.height * self.width + 1
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.state_size + 1, 4 * self.width - 6, 1, self.state_size, ())
+
+    def params(self) -> kernels.Tetris:
+        return kernels.Tetris(
+            width=self.width,
+            height=self.height,
+            counts=constant(np.sum(placements(self.width)[:, :, 0] >= 0, axis=1), np.int64),
+            groups=_groups(self.width),
+            column_bits=constant((1 << np.arange(LANES)) % (1 << self.width), np.int16),
+            ends_early=True,
+            tally=zeros(1),
+            board=zeros(self.state_size - 1, np.int16),
+            rows=zeros((self.height + 1) * LANES, np.int16),
+            lanes=zeros(kernels.GROUPS * LANES, np.int16),
+        )
+
+    def dynamics(self, ends_early: bool = True) -> Dynamics:
+        params = self.params()
+        params.ends_early = ends_early
+        return Dynamics(
+            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
+        )
+
+    def candidates(self) -> Bound:
+        return Bound(kernels.candidates, self.params())
+
+    def _view(self, dellacherie: bool) -> View:
+        units = [0.5] + [1.0] * 8 if dellacherie else [1.0] * (2 * self.width + 1)
+        data = tetris_features.FeatureSet(
+            game=self.params(),
+            dellacherie=dellacherie,
+            units=constant(units),
+            found=zeros(len(units) * LANES, np.int16),
+            values=zeros(kernels.GROUPS * LANES),
+        )
+        score = Bound(tetris_features.score, data)
+        return View(Bound(tetris_features.encode, data), len(units), score=score)
+
+    def views(self) -> Mapping[str, Callable[[], View]]:
+        return {"bertsekas": partial(self._view, False), "dellacherie": partial(self._view, True)}
+
+    def weighted_policy(self, weights: ArrayLike, on: str = "dellacherie") -> Policy:
+        """Plays the placement whose features have the highest weighted sum, as papers do."""
+        basis = Basis(self, [Custom(on=on, constant=False)], [{}])
+        with named_errors("weights"):
+            checked = TypeAdapter(_Weights).validate_python(weights)
+        return basis.policy(np.negative(checked), "weighted", cost_weight=0.0)
+
+    def baseline(self, levels: ArrayLike) -> Policy:
+        """The usual start: lines, less 10 for each row of the greatest height and 1 a hole."""
+        basis = Basis(self, [Custom(on="bertsekas")], [{}])
+        return basis.policy([0.0] * (basis.size - 2) + [10.0, 1.0], "low-stack")
+
+    def defaults(self) -> dict[str, Any]:
+        return {"evaluation": {"paths": 1000, "steps": 1_000_000}}
+
+    def parts(self, tally: Floats) -> dict[str, float]:
+        return {"pieces": float(tally[0])}
+
+    def to_kernel_states(self, states: Floats2) -> Floats2:
+        cells, piece = states[:, :-1].reshape(-1, self.height, self.width), states[:, -1]
+        require_states((cells == 0) | (cells == 1), "cells must be 0 or 1")
+        require_states(np.isin(piece, range(kernels.PIECES)), "the piece must be one of 0 to 6")
+        rows = (1 - cells) @ 2.0 ** np.arange(self.width)
+        require_states(rows > 0, "a full row would have been cleared")
+        heights = np.max(cells * np.arange(1, self.height + 1)[:, None], axis=1)
+        return np.column_stack([rows, heights, heights.max(axis=1), piece])
+
+    def to_public_states(self, states: Floats2) -> Floats2:
+        rows = states[:, : self.height, None].astype(np.int64)
+        cells = ~rows >> np.arange(self.width) & 1
+        return np.hstack([cells.reshape(-1, self.height * self.width), states[:, -1:]])
+
+    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
+        return placements(self.width)[states[:, -1].astype(int), actions.astype(int)]
