@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Valid input, but the work failed. The command line exits with 1."""
+
+
+class DivergedError(RunError):
+    """The weights or values left the range of sensible numbers."""

@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastndp.errors import InputError
+from fastndp.errors import DivergedError, InputError, RunError
 from fastndp.problem import Layout, Problem, require_states
 from fastndp_kernels import interfaces, loop
 from fastndp_kernels.arrays import Floats, zeros
 from fastndp_kernels.structs import Bound
 
-_BATCH = 4096  # states a kernel call, so that Ctrl-C is answered and memory stays small
+
+class kernel_errors:  # a class, because it is entered for every call of a policy
+    """Word what a kernel raised. Built-in kernels check nothing, so the fault is a user's function's."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, loop.DivergenceError):
+            raise DivergedError(str(error)) from None
+        if isinstance(error, IndexError | ValueError | ZeroDivisionError):
+            raise RunError(f"one of the model's functions failed: {error}") from error
 
 
 class Policy:
@@ -22,6 +33,7 @@ class Policy:
     def __init__(self, model: Problem, kernel: interfaces.Policy, name: str) -> None:
         self.model, self.name = model, name
         self._kernel = kernel
+        self.batch = 1024  # states a kernel call, so that Ctrl-C is answered and memory stays small
         self._scratch_lock = threading.Lock()
 
     @classmethod
@@ -76,13 +88,13 @@ class Policy:
         if given.ndim < 2:
             action = self._act(states)[0]
             return action if action.ndim else action.item()
-        firsts = range(0, max(len(states), 1), _BATCH)
-        return np.concatenate([self._act(states[at : at + _BATCH]) for at in firsts])
+        firsts = range(0, max(len(states), 1), self.batch)
+        return np.concatenate([self._act(states[at : at + self.batch]) for at in firsts])
 
     def _act(self, states: np.ndarray) -> np.ndarray:
         states = states.copy()  # users' arrays may be read-only, and stay untouched
         posts = np.empty((len(states), len(self._kernel.menu.post)))
         actions = np.empty(len(states))
-        with self._scratch_lock:
+        with self._scratch_lock, kernel_errors():
             loop.decide(self._kernel, states, posts, actions)
         return self.model.to_public_actions(states, posts, actions)

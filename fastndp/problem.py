@@ -20,6 +20,8 @@ from fastndp_kernels.structs import Bound
 if TYPE_CHECKING:
     from fastndp.policy import Policy
 
+Behaviour = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]  # axis labels: points
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -145,6 +147,11 @@ class Problem(ABC):
         """None if the baseline has nothing to tune, or there is no baseline."""
         return None
 
+    def first_levels(self) -> Floats:
+        """The baseline's levels before any tuning."""
+        space = self.level_range()
+        return np.zeros(0) if space is None else space.start.astype(float)
+
     def baseline(self, levels: ArrayLike) -> "Policy | None":
         return None
 
@@ -166,6 +173,10 @@ class Problem(ABC):
 
         return fingerprint(dict(self.summaries())) if self.summaries() else None
 
+    def changed_keys(self) -> dict[str, Any]:
+        """The keys to apply to the user's own object to get this model."""
+        return self.keys()
+
     def check(self) -> None:
         """Raise an error that names any mistake in the user's code."""
         from fastndp.checker import check_summaries
@@ -175,6 +186,12 @@ class Problem(ABC):
     def parts(self, tally: Floats) -> dict[str, float]:
         """Named parts of the cost, and other measures, from the step's mean tally."""
         return {}
+
+    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
+        """What to draw of users' states and a policy's actions in them."""
+        action = actions if actions.ndim == 1 else actions.sum(axis=1)
+        name = "action" if actions.ndim == 1 else "sum of the action's numbers"
+        return {("sum of the state's numbers", name): (states.sum(axis=1), action)}
 
     @property
     def public_state_size(self) -> int:
@@ -186,6 +203,11 @@ class Problem(ABC):
         Raises an `InputError` that names what is impossible about one.
         """
         return states
+
+    def require_posts(self, posts: Floats2) -> None:
+        """Refuse post-decision states that no feature map should be given."""
+        require_counts(posts)
+        require_states(posts <= 2.0**53, "must be finite")
 
     def to_public_states(self, states: Floats2) -> Floats2:
         return states

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 import psutil
 from tqdm import tqdm
 
+from fastndp.errors import InputError
+
 _shown: ContextVar[bool] = ContextVar("shown", default=True)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -15,6 +17,8 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 @contextmanager
 def working(progress: bool | None = None, threads: int | None = None) -> Iterator[None]:
     """None keeps what an enclosing block chose."""
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 4096):
+        raise InputError(f"threads: should be a whole number from 1 to 4096 (got {threads!r})")
     shown = _shown.set(_shown.get() if progress is None else progress)
     count = _threads.set(threads or _threads.get())
     try:

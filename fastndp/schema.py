@@ -6,7 +6,16 @@ from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import core_schema
 
 from fastndp.errors import InputError
 
@@ -48,7 +57,7 @@ def unknown(what: str, name: str, known: Any) -> str:
 
 
 def _describe(error: Any, prefix: str) -> str:
-    key = ".".join(str(part) for part in (prefix, *error["loc"]) if part and "<" not in str(part))
+    key = ".".join(str(part) for part in (prefix, *error["loc"]) if part != "")
     if error["type"] == "value_error":
         message = str(error["ctx"]["error"])
     else:
@@ -83,3 +92,25 @@ class Schema(BaseModel):
 def key(default: Any, description: str, **bounds: Any) -> Any:
     """A setting. Its description is its comment in a written TOML file."""
     return Field(default, description=description, **bounds)
+
+
+def one_of(*kinds: type[Schema], tag: str = "kind") -> GetPydanticSchema:
+    """A registry: a table whose `tag` says which of these it is. A bare name is a table too."""
+    by_name = {kind.model_fields[tag].default: kind for kind in kinds}
+
+    def select(value: Any) -> Any:
+        if isinstance(value, kinds):
+            return value
+        table = {tag: value} if isinstance(value, str) else value
+        if not isinstance(table, dict):
+            raise ValueError(f"should be a name or a table (got {value!r:.60})")
+        name = table.get(tag, next(iter(by_name)))
+        if not isinstance(name, str) or name not in by_name:
+            raise ValueError(unknown(tag, name, by_name))
+        return by_name[name].model_validate(table)
+
+    dump = core_schema.plain_serializer_function_ser_schema(
+        lambda value: {tag: None, **value.model_dump(mode="json", exclude_none=True)}
+    )
+    schema = core_schema.no_info_plain_validator_function(select, serialization=dump)
+    return GetPydanticSchema(lambda *_: schema)

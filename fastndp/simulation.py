@@ -11,7 +11,7 @@ import numpy as np
 
 from fastndp import limits
 from fastndp.errors import InputError
-from fastndp.policy import Policy
+from fastndp.policy import Policy, kernel_errors
 from fastndp.problem import Problem
 from fastndp.progress import bar, thread_count
 from fastndp_kernels import interfaces, loop, trials
@@ -68,7 +68,8 @@ def new_simulation(
         explore=explore,
         key=key,
     )
-    loop.begin_path(sim, 0)
+    with kernel_errors():
+        loop.begin_path(sim, 0)
     return sim
 
 
@@ -82,7 +83,8 @@ class Pace:
         """Yields the transitions made by each call."""
         while sim.time < until:
             count, began = min(self._chunk, until - sim.time), time.perf_counter()
-            loop.advance(sim, count)
+            with kernel_errors():
+                loop.advance(sim, count)
             rate = count / max(time.perf_counter() - began, 1e-9)
             self._chunk = max(1, min(8 * self._chunk, int(rate * _CHUNK_SECONDS)))
             yield count
@@ -152,7 +154,7 @@ class Sampler:
             sim.key, sim.halt[0] = key, 0
         unit = "episodes" if self._model.episodic else "paths"
         pool = ThreadPoolExecutor(len(self._sims))
-        with bar(label, work.costs.size, unit) as progress, pool:
+        with bar(label, work.costs.size, unit) as progress, kernel_errors(), pool:
             try:
                 running = {pool.submit(trials.play, sim, work) for sim in self._sims}
                 while running:

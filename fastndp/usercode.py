@@ -114,7 +114,7 @@ def compile_function(
         raise InputError(f"{role} must be a plain or jitted Python function, not {function!r}")
     if len(inspect.signature(source).parameters) != 1 + len(kind.arguments):
         raise InputError(f"{role} must take the arguments ({arguments})")
-    name = fingerprint([source, kind.name])
+    name = fingerprint([source, kind.name, params._numba_type_.key])
     if name not in _compiled:
         _compiled[name] = _rebuild(source, [], {})
     bound = Bound(_compiled[name], params)

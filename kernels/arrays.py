@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 from numpy.typing import DTypeLike, NDArray
 
 from fastndp_kernels.compiler import inline
@@ -19,6 +19,10 @@ Ints2 = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 Ints32 = Annotated[NDArray[np.int32], types.int32[::1]]
 
 _LINE = 64
+
+
+def array_annotation(array: NDArray[Any]) -> Any:
+    return Annotated[np.ndarray, types.Array(from_dtype(array.dtype), array.ndim, "C")]
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:

@@ -191,8 +191,8 @@ def _after_step(sim: Simulation, cost: float) -> None:
         learning.transition.discount = 0.0
         call(learning.update, learning.transition)
     if learning.improve_every and sim.time % learning.improve_every == 0:
-        if present(learning.settle):
-            call(learning.settle, learning.forget)
+        if learning.forget:
+            call(learning.settle, True)
         copy(learning.weights, sim.policy.weights)
     if learning.restart_every and sim.time % learning.restart_every == 0:
         states = learning.restart_states

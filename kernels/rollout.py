@@ -32,7 +32,7 @@ def score(rollout: Rollout, menu: Menu, weights: Floats) -> float:
             cost, sim.ended = call(sim.dynamics.step, menu.post, sim.rng, sim.state)
             total += cost
             weight = 1.0
-            while sim.day < rollout.horizon and not (sim.ended or sim.halt[0]):
+            while sim.day < rollout.horizon and not sim.ended:
                 sim.total_cost = 0.0
                 advance(sim, 1)
                 weight *= rollout.discount

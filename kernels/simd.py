@@ -65,6 +65,17 @@ def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_one(typing: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that `array[offset]` makes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.load(builder.gep(data, [values[1]]))
+
+    return array.dtype(array, types.int64), build
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     if array.dtype != vector.dtype:
         return None
@@ -219,6 +230,12 @@ def half_power(typing: Any, vector: Any) -> Any:
         return builder.bitcast(builder.sub(builder.bitcast(result, integers), exponent), reals)
 
     return vector(vector), build
+
+
+@inline
+def decayed(trace: Any, decay: float) -> Any:
+    """decay * trace, rounded to 0 once it is tiny: subnormal numbers are slow on many CPUs."""
+    return (decay * trace + 1e-100) - 1e-100
 
 
 @inline

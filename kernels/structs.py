@@ -89,6 +89,12 @@ class Bound:
         return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
+def run_bound(bound: Bound | None, *arguments: Any) -> Any:
+    """Call from Python a function that has been compiled for a field."""
+    assert bound is not None
+    return bound.function(bound.data, *arguments)
+
+
 @dataclass_transform(kw_only_default=True)
 class Struct:
     """Subclass with annotated fields. Kernels may assign to the numbers, and into the arrays."""

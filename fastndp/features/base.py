@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from fastndp import limits
 from fastndp.errors import InputError
+from fastndp.policy import kernel_errors
 from fastndp.problem import Layout, Problem, View
 from fastndp.schema import Schema, key, unknown
 from fastndp.usercode import compile_summary
@@ -26,7 +28,7 @@ class Term:
     encode: Bound
     score: Bound
     decisive: np.ndarray  # for each feature, whether its weight can change a decision
-    # Given the weights, a function that lists the best control itself, in place of the model's.
+    # Given the padded weights, a function that lists the best control itself, in place of the model's.
     candidates: Callable[[Floats], Bound] | None = None
     # A step with less noise in its cost and the same long-run average, for training.
     step: Bound | None = None
@@ -53,6 +55,8 @@ def require_feature_count(count: float) -> None:
 class FeatureSettings(Schema):
     constant: bool = key(True, "put a constant feature first")
 
+    chooses_controls: ClassVar[bool] = False  # whether its term has `candidates`
+
     def check(self, model: Problem) -> None:
         """Refuse, before any work, what cannot suit this model."""
 
@@ -74,9 +78,10 @@ def find_view(model: Problem, name: str) -> View:
     return model.views()[name]()
 
 
-def summarise(view: View, posts: Floats2) -> Floats2:
-    result = np.zeros((len(posts), view.size))
-    combine.apply_to_rows(combine.Function(function=view.encode, values=result[0]), posts, result)
+def encode_rows(encode: Bound, posts: Floats2, size: int) -> Floats2:
+    result = np.zeros((len(posts), size))
+    with kernel_errors():
+        combine.apply_to_rows(combine.Function(function=encode, values=np.zeros(0)), posts, result)
     return result
 
 
@@ -110,7 +115,8 @@ class OnPoints(FeatureSettings):
 
     def fit(self, model: Problem, posts: Floats2, rng: np.random.Generator) -> Fitted:
         layout, view = self._space(model)
-        return self.fit_points(posts if view is None else summarise(view, posts), layout, rng)
+        points = posts if view is None else encode_rows(view.encode, posts, view.size)
+        return self.fit_points(points, layout, rng)
 
     def build(self, model: Problem, fitted: Fitted) -> Term:
         layout, view = self._space(model)

@@ -37,7 +37,7 @@ class Basis:
     def policy(self, weights: ArrayLike, name: str = "learned", cost_weight: float = 1.0) -> Policy:
         """The greedy policy."""
         padded, own = self.padded(weights), self.term.candidates
-        candidates = own(padded[self.constant :]) if own else self.model.candidates()
+        candidates = own(padded) if own else self.model.candidates()
         return Policy.from_parts(
             self.model, name, candidates, padded, self.kernel, cost_weight=cost_weight
         )

@@ -11,7 +11,15 @@ from scipy.special import betainc, pdtr
 
 from fastndp import limits
 from fastndp.policy import Policy
-from fastndp.problem import BuiltIn, Layout, LevelRange, Problem, require_counts, require_states
+from fastndp.problem import (
+    Behaviour,
+    BuiltIn,
+    Layout,
+    LevelRange,
+    Problem,
+    require_counts,
+    require_states,
+)
 from fastndp.schema import Count, NonNegative, Positive, key
 from fastndp_kernels.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.interfaces import Dynamics
@@ -120,6 +128,9 @@ class LostSales(BuiltIn):
         holding, shortage, demand, lost = tally.tolist()
         fill_rate = 1 - lost / demand if demand else 1.0
         return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
+
+    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
+        return {("stock on hand and due", "order"): (states.sum(axis=1), actions)}
 
     def to_kernel_states(self, states: Floats2) -> Floats2:
         require_counts(states)

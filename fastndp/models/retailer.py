@@ -13,6 +13,7 @@ from scipy.special import comb, ndtr
 from fastndp import limits
 from fastndp.policy import Policy
 from fastndp.problem import (
+    Behaviour,
     BuiltIn,
     Layout,
     LevelRange,
@@ -212,6 +213,18 @@ class Retailer(BuiltIn):
         *costs, demand, lost = tally.tolist()
         fill_rate = 1 - lost / demand if demand else 1.0
         return {**dict(zip(kernels.TALLY, costs, strict=False)), "fill rate": fill_rate}
+
+    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
+        first = self.warehouse_delay + 1
+        warehouse = states[:, :first].sum(axis=1) - actions[:, 1:].sum(axis=1)
+        store = states[:, first : first + self.store_delay + 1].sum(axis=1)
+        return {
+            ("warehouse stock on hand and due, after shipping", "order"): (
+                warehouse,
+                actions[:, 0],
+            ),
+            ("first store's stock on hand and due", "its shipment"): (store, actions[:, 1]),
+        }
 
     def to_kernel_states(self, states: Floats2) -> Floats2:
         require_counts(states)

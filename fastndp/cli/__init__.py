@@ -1,0 +1,40 @@
+"""The command line."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from fastndp.cli import runs
+from fastndp.errors import InputError, RunError
+
+
+@click.group(commands=[*runs.COMMANDS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fastndp")
+def commands() -> None:
+    """Learn to control stochastic systems too large for exact dynamic programming.
+
+    Presets: paper, paper-epsilon, paper-linear, retailer, retailer-46, retailer-small,
+    lost-sales, machines, tetris.
+    """
+
+
+def _stop(number: int, frame: Any) -> None:
+    """Leave at once. An exception could be swallowed by LLVM's callbacks, and is not needed:
+    every file is replaced atomically, and the system frees the locks.
+    """
+    os.write(2, b"\nInterrupted. A run goes on from its last checkpoint: fastndp resume DIR\n")
+    os._exit(128 + number)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, _stop)
+    # Starting BLAS's threads takes time, and fastndp uses only one of them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        commands(prog_name="fastndp")
+    except (InputError, RunError, OSError, MemoryError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,60 @@
+"""What the commands share. Nothing here imports Numba until a command runs."""
+
+import itertools
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+FOLDER = click.Path(path_type=Path)
+
+target = click.argument("target", required=False)
+model = click.option("--model", metavar="FILE.py:NAME", help="Your own model.")
+assignments = click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.stores=12."
+)
+seed = click.option("--seed", metavar="N", help="Seed of all the random numbers.")
+transitions = click.option("--transitions", metavar="N", help="Of learning, such as 1.5e6.")
+out = click.option("--out", type=FOLDER, metavar="DIR", help="Default: a new folder under runs/.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace what --out already holds.")
+threads = click.option("--threads", type=int, metavar="N", help="Default: all cores.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def own_model(reference: str | None) -> Any:
+    from fastndp.targets import import_model
+
+    return import_model(reference) if reference else None
+
+
+def problem(
+    target: str | None, model: str | None, assignments: tuple[str, ...], **options: Any
+) -> tuple[Any, dict[str, Any]]:
+    """The model and the settings that TARGET, --model, --set and such options as --seed give."""
+    from fastndp.settings import merge
+    from fastndp.targets import parse_assignments, read_target, target_table
+
+    if not (target or model):
+        raise click.UsageError("give a TARGET (a preset or a TOML file), or --model")
+    changes = merge(parse_assignments(assignments), given(**options))
+    if model:
+        return read_target(own_model(model), merge(target_table(target) if target else {}, changes))
+    return read_target(str(target), changes)
+
+
+def new_folder(name: str) -> Path:
+    """The first of runs/NAME, runs/NAME-2, ... that does not exist."""
+    stem = re.sub(r"[^\w-]+", "-", Path(name).stem)
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for each in names if not (path := Path("runs", each)).exists())
+
+
+def show(report: dict[str, Any], as_json: bool, words: Callable[[dict[str, Any]], str]) -> None:
+    click.echo(json.dumps(report, allow_nan=False) if as_json else words(report))

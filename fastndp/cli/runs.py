@@ -1,0 +1,163 @@
+"""Commands that make and read runs."""
+
+from pathlib import Path
+
+import click
+
+import fastndp
+from fastndp.cli import options, wording
+
+_folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
+
+
+@click.command()
+@options.target
+@options.model
+@options.assignments
+@options.seed
+@options.transitions
+@options.out
+@options.overwrite
+@options.threads
+@options.as_json
+def train(
+    target: str | None,
+    model: str | None,
+    assignments: tuple[str, ...],
+    seed: str | None,
+    transitions: str | None,
+    out: Path | None,
+    overwrite: bool,
+    threads: int | None,
+    as_json: bool,
+) -> None:
+    """Learn a policy. TARGET is a preset or a TOML file."""
+    from fastndp.run import plan
+
+    problem, settings = options.problem(
+        target, model, assignments, seed=seed, transitions=transitions
+    )
+    run = plan(problem, settings)
+    out = out or options.new_folder(target or problem.name)
+    run.begin(out, overwrite=overwrite, threads=threads)
+    options.show({**run.report, "out": str(out)}, as_json, wording.training)
+
+
+@click.command()
+@_folder
+@options.model
+@click.option("--transitions", metavar="N", help="Extend the run to this many in all.")
+@options.threads
+@options.as_json
+def resume(
+    folder: Path, model: str | None, transitions: str | None, threads: int | None, as_json: bool
+) -> None:
+    """Finish a stopped run, or extend a finished one."""
+    run = fastndp.resume(folder, options.own_model(model), transitions=transitions, threads=threads)
+    options.show({**run.report, "out": str(folder)}, as_json, wording.training)
+
+
+@click.command()
+@_folder
+@options.model
+@click.option("--seed", metavar="N", help="Default: the run's. No seed repeats training's numbers.")
+@click.option("--paths", metavar="N", help="Independent paths, or episodes.")
+@click.option("--steps", metavar="N", help="Steps of a path, or the most of an episode.")
+@options.threads
+@options.as_json
+def evaluate(
+    folder: Path, model: str | None, threads: int | None, as_json: bool, **budget: str | None
+) -> None:
+    """Measure a run's policy beside the baseline."""
+    run = fastndp.load(folder, options.own_model(model))
+    report = run.evaluate(threads=threads, **options.given(**budget))
+    options.show(report, as_json, wording.assessment)
+
+
+@click.command()
+@_folder
+@options.model
+@click.option("--out", type=options.FOLDER, metavar="DIR", help="Default: the run's folder.")
+@options.as_json
+def plot(folder: Path, model: str | None, out: Path | None, as_json: bool) -> None:
+    """Draw a run's weights, learning curve and policy."""
+    figures = [
+        str(each) for each in fastndp.load(folder, options.own_model(model)).plot(out or folder)
+    ]
+    options.show({"figures": figures}, as_json, lambda report: "\n".join(figures))
+
+
+@click.command()
+@options.assignments
+@options.seed
+@options.transitions
+@options.out
+@options.overwrite
+@options.threads
+@options.as_json
+def reproduce(
+    assignments: tuple[str, ...],
+    out: Path | None,
+    overwrite: bool,
+    threads: int | None,
+    as_json: bool,
+    **named: str | None,
+) -> None:
+    """Repeat the paper's experiment: weight plot and comparison table."""
+    from fastndp.reproduction import describe
+    from fastndp.targets import parse_assignments
+
+    settings = {**parse_assignments(assignments), **options.given(**named)}
+    out = out or options.new_folder("reproduce")
+    report = fastndp.reproduce(out, settings, overwrite=overwrite, threads=threads)
+    options.show(report, as_json, describe)
+
+
+@click.command()
+@options.target
+@click.argument("file", required=False, type=options.FOLDER)
+@options.model
+@options.assignments
+def init(
+    target: str | None, file: Path | None, model: str | None, assignments: tuple[str, ...]
+) -> None:
+    """Write a preset as a commented TOML file, or print it."""
+    from fastndp.template import commented
+
+    text = commented(*options.problem(target, model, assignments))
+    if file is None:
+        click.echo(text.encode(), nl=False)
+        return
+    try:
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise fastndp.InputError(f"cannot write {file}: {error.strerror}") from None
+
+
+@click.command()
+@options.target
+@options.model
+@options.assignments
+@click.option("--discount", metavar="α", help="Default: the long-run average cost.")
+@click.option("--method", help="value, policy or modified iteration; default: the quickest.")
+@click.option("--tolerance", metavar="ε", help="The error to reach.")
+@options.as_json
+def solve(
+    target: str | None,
+    model: str | None,
+    assignments: tuple[str, ...],
+    as_json: bool,
+    **named: str | None,
+) -> None:
+    """Solve a model exactly, by dynamic programming."""
+    from fastndp.settings import resolve
+
+    problem, settings = options.problem(target, model, assignments)
+    if settings:
+        resolve(problem, settings)  # they play no part, but a mistyped model key would hide here
+    solution = fastndp.solve(problem, **options.given(**named))
+    options.show(solution.report(), as_json, wording.listing)
+
+
+COMMANDS = (reproduce, train, resume, evaluate, plot, solve, init)

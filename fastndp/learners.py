@@ -1,0 +1,217 @@
+"""The learners' settings. Each builds its compiled form."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fastndp import limits
+from fastndp.errors import InputError
+from fastndp.schedule import Schedule, steady
+from fastndp.schema import Fraction, NonNegative, Positive, PositiveCount, Schema, key, one_of
+from fastndp_kernels import lapack
+from fastndp_kernels.arrays import Floats, Floats2, zeros
+from fastndp_kernels.learners import block, lspe, returns, td
+from fastndp_kernels.structs import Bound, Struct
+
+_HELD_ROWS = 128
+_NEGLIGIBLE = 1e-6
+_LONGEST_DEFAULT_HORIZON = 5000
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the pilot run knows: the sums A, b and B over `count` transitions."""
+
+    a: Floats2
+    b: Floats
+    gram: Floats2
+    count: int
+
+
+@dataclass(frozen=True)
+class Learner:
+    update: Bound
+    settle: Bound
+    memory: dict[str, tuple[Struct, str]]  # the fields that a checkpoint keeps, by name
+    gram: Callable[[], Floats2 | None]  # B, if the learner has it
+
+    @classmethod
+    def of(cls, module: Any, data: Struct, fields: str, gram: Callable[[], Any]) -> "Learner":
+        memory = {name: (data, name) for name in fields.split()}
+        return cls(Bound(module.update, data), Bound(module.settle, data), memory, gram)
+
+
+class LearnerSettings(Schema):
+    discount: Annotated[Fraction, Field(gt=0)] = key(0.99, "α; 1 needs a model whose episodes end")
+
+    advice: ClassVar[str] = (
+        "lower learner.trace_decay or learner.step, raise learner.ridge, or use fewer features"
+    )
+
+    @abstractmethod
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        """The learner changes the padded `weights` in place."""
+
+
+class _Traced(LearnerSettings):
+    trace_decay: Fraction = key(0.4, "λ")
+
+
+def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
+    """The B⁻¹ that the recursion maintains."""
+    whole = learner.inverse.swapaxes(0, 1).reshape(len(learner.held), -1)
+    return (whole - np.outer(learner.held, learner.held))[:size, :size]
+
+
+class Lspe(_Traced):
+    """λ-LSPE with one Sherman-Morrison update a transition, and no forgetting."""
+
+    kind: Literal["lspe"] = "lspe"
+    step: Schedule = key(steady(1.0), "γ: a number, or {start, end, scale, power}")
+    delta: Positive = key(10.0, "B⁻¹ starts as delta times the identity")
+
+    advice = "lower learner.delta, learner.step or learner.trace_decay, or use block-lspe"
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        panels = (len(weights) // lspe.LANES, len(weights), lspe.LANES)
+        vectors = ("b", "held", "trace", "difference", "residual", "gain")
+        data = lspe.Lspe(
+            weights=weights,
+            step=self.step.kernel(),
+            decay=self.discount * self.trace_decay,
+            delta=self.delta,
+            a=zeros(panels),
+            inverse=zeros(panels),
+            **{name: zeros(len(weights)) for name in vectors},
+        )
+        lspe.settle(data, True)
+        fields = "a b inverse held trace count"
+        return Learner.of(lspe, data, fields, lambda: np.linalg.pinv(lspe_inverse(data, size)))
+
+
+class Td(_Traced):
+    kind: Literal["td"] = "td"
+    step: Schedule | None = key(
+        None, "a number, or {start, end, scale, power}; default: from the features' size"
+    )
+
+    advice = "lower learner.step"
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        decay = self.discount * self.trace_decay
+        length = max(np.trace(prior.gram) / prior.count, 1.0) if prior and prior.count else size
+        step = self.step or Schedule(start=0.05 * max(1 - decay, 0.05) / length, scale=100_000)
+        data = td.Td(weights=weights, step=step.kernel(), decay=decay, trace=zeros(len(weights)))
+        return Learner.of(td, data, "trace count", lambda: None)
+
+
+def _symmetric(sums: block.Sums) -> Floats2:
+    upper = np.triu(sums.gram[: sums.size, : sums.size])
+    return upper + np.triu(upper, 1).T
+
+
+class _Blocked(LearnerSettings):
+    block: PositiveCount = key(500, "transitions between solves")
+    fading: Annotated[NonNegative, Field(le=1000)] = key(
+        0.0, "a transition counts (its time / the present time)^fading; 0 forgets nothing"
+    )
+    ridge: Positive = key(1e-6, "damps each solve, without moving the fixed point")
+
+    def _sums(self, weights: Floats, size: int, step: Schedule, decay: float) -> "block.Sums":
+        width = len(weights)
+        return block.Sums(
+            weights=weights,
+            size=size,
+            step=step.kernel(),
+            decay=decay,
+            block=self.block,
+            fading=self.fading,
+            ridge=self.ridge,
+            lstd=False,
+            pivots=zeros(width, np.int32),
+            status=zeros(1, np.int32),
+            nonzero=zeros(width, np.int64),
+            lapack=lapack.routines(),
+            **{name: zeros(width) for name in ("b", "trace", "move")},
+            **{name: zeros((width, width)) for name in ("a", "gram", "matrix")},
+            **{name: zeros((_HELD_ROWS, width)) for name in ("traces", "differences", "phis")},
+        )
+
+
+def _from_sums(sums: block.Sums) -> Learner:
+    fields = "a gram b trace traces differences phis held count inherited unsolved"
+    return Learner.of(block, sums, fields, lambda: _symmetric(sums))
+
+
+class BlockLspe(_Traced, _Blocked):
+    """One λ-LSPE step a block, on sums that fade."""
+
+    kind: Literal["block-lspe"] = "block-lspe"
+    step: Schedule = key(steady(1.0), "γ: a number, or {start, end, scale, power}")
+    fading: Annotated[NonNegative, Field(le=1000)] = key(
+        2.0, "a transition counts (its time / the present time)^fading; 0 forgets nothing"
+    )
+    ridge: Positive = key(0.1, "damps each step, without moving the fixed point")
+    inherit: bool = key(True, "start from the pilot run's sums, if its fit was lstd")
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        sums = self._sums(weights, size, self.step, self.discount * self.trace_decay)
+        if prior and self.inherit and prior.a.size:
+            sums.a[...], sums.b[...], sums.gram[...] = prior.a, prior.b, prior.gram
+            sums.inherited = prior.count
+        return _from_sums(sums)
+
+
+class Lstd(_Traced, _Blocked):
+    kind: Literal["lstd"] = "lstd"
+
+    advice = "raise learner.block or learner.ridge, or use block-lspe"
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        sums = self._sums(weights, size, steady(1.0), self.discount * self.trace_decay)
+        sums.lstd = True
+        return _from_sums(sums)
+
+
+def negligible_horizon(discount: float) -> int:
+    """The M at which α^M is a millionth."""
+    return math.ceil(math.log(_NEGLIGIBLE) / math.log(discount))
+
+
+class Returns(_Blocked):
+    """Least squares on sampled M-step costs-to-go."""
+
+    kind: Literal["returns"] = "returns"
+    horizon: PositiveCount | None = key(None, "M; default: where α^M is a millionth")
+
+    advice = "raise learner.ridge, or use fewer features"
+
+    @property
+    def steps(self) -> int:
+        default = negligible_horizon(self.discount) if self.discount < 1 else None
+        return self.horizon or default or _LONGEST_DEFAULT_HORIZON
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        rows = 2 * self.steps
+        if rows * len(weights) > limits.ARRAY_CELLS:
+            raise InputError(f"learner.horizon: {self.steps:,} is too long for {size} features")
+        data = returns.Returns(
+            sums=self._sums(weights, size, steady(1.0), 0.0),
+            horizon=self.steps,
+            discount=self.discount,
+            phis=zeros((rows, len(weights))),
+            costs=zeros(rows),
+            tails=zeros(rows + 1),
+        )
+        inner = _from_sums(data.sums)
+        own = {f"window_{name}": (data, name) for name in ("phis", "costs", "held")}
+        update, settle = Bound(returns.update, data), Bound(returns.settle, data)
+        return Learner(update, settle, {**inner.memory, **own}, inner.gram)
+
+
+AnyLearner = Annotated[LearnerSettings, one_of(BlockLspe, Lspe, Td, Lstd, Returns)]
