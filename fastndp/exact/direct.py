@@ -1,0 +1,45 @@
+"""Evaluate a policy by elimination, where that is cheap: on small or narrow chains."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fastndp_kernels.arrays import Floats
+
+_MOST_OPERATIONS = 1e9  # elimination cannot be interrupted
+_MOST_ENTRIES = 5_000_000
+# Just below 1, the system stays regular whatever the chain. A policy that never ends, or that has
+# a dear closed class, gets huge values there, and the next improvement steers away from them.
+_LARGEST_DISCOUNT = 1 - 1e-9
+
+
+def _narrow_order(system: Any) -> np.ndarray | None:
+    """An order of the states in which elimination fills in little, if one is found."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    links = (abs(system) + abs(system.T)).tocsr()
+    order = reverse_cuthill_mckee(links, symmetric_mode=True)
+    earliest = np.minimum.reduceat(np.argsort(order)[links.indices], links.indptr[:-1])
+    fronts = np.cumsum(np.bincount(earliest, minlength=len(order)) - 1.0)
+    cheap = np.sum(fronts**2) <= _MOST_OPERATIONS and fronts.sum() <= _MOST_ENTRIES
+    return order if cheap else None
+
+
+def correction(matrix: Any, discount: float, residual: Floats) -> Floats | None:
+    """(I - discount P)⁻¹ residual; None if that would take long."""
+    from scipy.sparse import eye_array
+    from scipy.sparse.linalg import splu
+
+    if matrix.nnz > _MOST_ENTRIES:
+        return None
+    system = eye_array(len(residual), format="csr") - min(discount, _LARGEST_DISCOUNT) * matrix
+    order = _narrow_order(system)
+    if order is None:
+        return None
+    result = np.empty_like(residual)
+    with threadpool_limits(1):
+        # The diagonal dominates, so no pivoting is needed and the order stands.
+        factors = splu(system[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0)
+        result[order] = factors.solve(residual[order])
+    return result

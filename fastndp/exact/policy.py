@@ -1,0 +1,62 @@
+"""The optimal policy of a solved model."""
+
+import numpy as np
+
+from fastndp.errors import InputError, RunError
+from fastndp.exact.iteration import Answer, Start, iterate
+from fastndp.exact.listing import Rules, tabulate
+from fastndp.exact.options import Options
+from fastndp.exact.process import Process
+from fastndp.exact.spaces import Space
+from fastndp.policy import Policy
+from fastndp_kernels.exact import lookup
+from fastndp_kernels.structs import Bound
+
+
+class ExactPolicy(Policy):
+    """Called on a state that the solve never reached, it solves onward from there."""
+
+    def __init__(
+        self, rules: Rules, process: Process, space: Space, answer: Answer, options: Options
+    ) -> None:
+        kernel = rules.controls.kernel()
+        process.choices.flags.writeable = False  # so that clones share it
+        self._lookup = lookup.Lookup(
+            candidates=kernel.candidates,
+            locate=space.locate,
+            choices=process.choices,
+            by_action=process.by_action,
+        )
+        kernel.candidates = Bound(lookup.chosen_candidate, self._lookup)
+        super().__init__(rules.model, kernel, "exact")
+        self._rules, self._space, self._answer, self._options = rules, space, answer, options
+
+    def _act(self, states: np.ndarray) -> np.ndarray:
+        try:
+            return super()._act(states)
+        except lookup.UnsolvedError:
+            places = np.empty(len(states), np.int64)
+            with self._scratch_lock:
+                lookup.find_choices(self._lookup, self._kernel.menu, states.copy(), places)
+        unsolved = places < 0
+        further = self._solved_from(states[unsolved])
+        actions = np.concatenate([super()._act(states[~unsolved]), further])
+        return actions[np.argsort(np.argsort(unsolved, kind="stable"))]
+
+    def _solved_from(self, states: np.ndarray) -> np.ndarray:
+        """The actions of an episode that ends at the solved states, and is charged their values."""
+        rules, options, answer = self._rules, self._options, self._answer
+        refusal = f"state: the exact solution never reaches {states[0].tolist()}"
+        if rules.outcomes is None:
+            raise InputError(f"{refusal}, which is outside expectation.state_shape")
+        discount = 1.0 if options.discount is None else options.discount
+        is_average = options.discount is None and not rules.model.episodic
+        options = options.model_copy(update={"method": "auto"})
+        try:
+            solved = (self._space.locate, discount * answer.values)
+            process, space, numbers = tabulate(rules, states, options, solved)
+            start = Start(numbers, np.full(len(numbers), 1 / len(numbers)))
+            further = iterate(process, options, start, -answer.cost if is_average else 0.0)
+        except (InputError, RunError) as error:
+            raise InputError(f"{refusal}, and solving from there failed: {error}") from None
+        return Policy._act(ExactPolicy(rules, process, space, further, options), states)

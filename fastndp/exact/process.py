@@ -1,0 +1,129 @@
+"""A finite decision process, as the iterations see it."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastndp_kernels.arrays import Floats, Ints32
+from fastndp_kernels.exact import sweeps
+from fastndp_kernels.exact.listing import Lists
+
+WORK_A_CALL = 2**24  # items that a kernel handles before Python looks for Ctrl-C
+BYTES_A_STATE = 56  # the vectors that an iteration keeps
+
+
+def in_pieces(function: Callable[..., None], lists: Lists, *arguments: Any) -> None:
+    """Run a sweep over all rows of `lists`."""
+    edges = [0, lists.rows]
+    if lists.count > WORK_A_CALL:
+        marks = np.arange(WORK_A_CALL, lists.count, WORK_A_CALL)
+        edges[1:1] = np.searchsorted(lists.firsts[: lists.rows], marks).tolist()
+    for first, last in itertools.pairwise(edges):
+        function(lists, *arguments, first, last)
+
+
+def lists_of(firsts: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> Lists:
+    return Lists(
+        firsts=np.ascontiguousarray(firsts, np.int64),
+        numbers=np.ascontiguousarray(numbers, np.int32),
+        weights=np.ascontiguousarray(weights, np.float64),
+        rows=len(firsts) - 1,
+        count=firsts[-1],
+    )
+
+
+class Chain:
+    """A process under fixed choices."""
+
+    matrix: Any = None  # its sparse transition matrix, if that is known
+
+    def __init__(self, back_up: Callable[[Floats, float, Floats], None]) -> None:
+        self.back_up = back_up
+
+
+class Process(ABC):
+    size: int  # the length of a vector of values
+    ends: bool  # whether probability leaks out, as episodes end
+    choices: Ints32
+    post_count: int | None = None
+    by_action = False  # whether a choice is an action, or else a place in the list of candidates
+
+    @abstractmethod
+    def back_up(self, values: Floats, discount: float, out: Floats) -> None:
+        """Apply the Bellman operator."""
+
+    @abstractmethod
+    def settle_choices(self, values: Floats, discount: float) -> None:
+        """Make `choices` greedy for the values, which are those of the last backup."""
+
+    def chain(self) -> Chain | None:
+        """The process under the last backup's choices; None if that is no quicker to sweep."""
+        return None
+
+
+class Listed(Process):
+    """A process whose candidates are listed. Subclasses take the expectation."""
+
+    def __init__(self, candidates: Lists, post_count: int, ends: bool) -> None:
+        self.candidates, self.post_count, self.ends = candidates, post_count, ends
+        self.size = candidates.rows
+        self.choices = np.zeros(self.size, np.int32)
+
+    @abstractmethod
+    def post_values(self, values: Floats, discount: float) -> Floats: ...
+
+    def back_up(self, values: Floats, discount: float, out: Floats) -> None:
+        post_values = self.post_values(values, discount)
+        in_pieces(sweeps.minimise, self.candidates, post_values, out, self.choices)
+
+    def settle_choices(self, values: Floats, discount: float) -> None:
+        """Every backup does."""
+
+    def chosen(self) -> tuple[Ints32, Floats]:
+        """Each state's post-decision state and immediate cost."""
+        items = self.candidates.firsts[: self.size] + self.choices
+        return self.candidates.numbers[items], self.candidates.weights[items]
+
+    def chain(self) -> Chain:
+        posts, costs = self.chosen()
+
+        def back_up(values: Floats, discount: float, out: Floats) -> None:
+            np.add(costs, self.post_values(values, discount)[posts], out=out)
+
+        return Chain(back_up)
+
+
+class Tabular(Listed):
+    """Outcomes are listed too: one sparse row for each post-decision state."""
+
+    def __init__(self, candidates: Lists, outcomes: Lists, costs: Floats, ends: bool) -> None:
+        from scipy.sparse import csr_array
+
+        super().__init__(candidates, outcomes.rows, ends)
+        self._outcomes, self._costs = outcomes, costs
+        self._post_values = np.empty(outcomes.rows)
+        # With 64-bit row starts, SciPy would copy the 32-bit numbers to match.
+        narrow = np.int32 if outcomes.count < 2**31 else np.int64
+        items, firsts = slice(outcomes.count), outcomes.firsts[: outcomes.rows + 1].astype(narrow)
+        self._matrix = csr_array(
+            (outcomes.weights[items], outcomes.numbers[items], firsts), (outcomes.rows, self.size)
+        )
+
+    def post_values(self, values: Floats, discount: float) -> Floats:
+        in_pieces(sweeps.expect, self._outcomes, self._costs, discount, values, self._post_values)
+        return self._post_values
+
+    def chain(self) -> Chain:
+        posts, costs = self.chosen()
+        matrix, costs = self._matrix[posts], costs + self._costs[posts]
+        rows = lists_of(matrix.indptr, matrix.indices, matrix.data)
+        chain = Chain(lambda *arguments: _sweep(rows, costs, *arguments))
+        chain.matrix = matrix
+        return chain
+
+
+def _sweep(rows: Lists, costs: Floats, values: Floats, discount: float, out: Floats) -> None:
+    in_pieces(sweeps.expect, rows, costs, discount, values, out)
