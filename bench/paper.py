@@ -1,0 +1,94 @@
+"""The paper's loop against C, plain Numba and NumPy."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.baselines import paper_numba, paper_numpy
+from bench.timing import Ours, Row, interleave, paced, prepared, require, row
+from fastndp.presets import PRESETS
+from fastndp.simulation import new_log
+from fastndp.training.learning import Learning
+from fastndp.training.record import Job
+from fastndp_kernels import loop
+from fastndp_kernels.compiler import cpu_features
+
+_SOURCE = Path(__file__).parent / "baselines" / "paper_loop.c"
+_CHECKED_TRANSITIONS = 200
+_LONG_DELAYS = {**PRESETS["retailer-46"]["model"], "warehouse_levels": range(420, 521, 10)}
+
+
+class C:
+    """Built for the job's sizes, and for the instruction sets that our kernels may use."""
+
+    def __init__(self, job: Job, folder: str, duration: float) -> None:
+        keys = job.model.keys()
+        names = ("warehouse_delay", "store_delay", "demand_mean", "demand_std")
+        sizes = {name: keys[name] for name in names}
+        sizes.update(features=job.basis.size, lowest_level=keys["warehouse_levels"][0])
+        flags = [f"-D{name.upper()}={size}" for name, size in sizes.items()]
+        flags += ["-mno-avx512f"] * ("-avx512f" in cpu_features())
+        self.program = Path(folder, "paper_loop")
+        command = ["gcc", "-Ofast", "-march=native", *flags, _SOURCE, "-o", self.program, "-lm"]
+        subprocess.run(command, check=True)  # type: ignore[arg-type]
+        self.count = 1000
+        self.count = max(self.count, round(duration / self.timer()))
+
+    def timer(self) -> float:
+        printed = subprocess.check_output([self.program, str(self.count)])
+        microseconds, self.candidates, _ = map(float, printed.split())
+        return microseconds / 1e6
+
+
+def _twin(module: Any, job: Job) -> Any:
+    fitted, first = job.record.group("features/0"), job.record.arrays["weights/first"]
+    return module.Loop(job.model, fitted["centres"], float(fitted["width"]), first)
+
+
+def check_twin(module: Any, job: Job) -> None:
+    """Given our states and costs, the baseline must take our controls and reach our weights."""
+    learning, twin = Learning(job), _twin(module, job)
+    log = learning.sim.log = new_log(job.model, _CHECKED_TRANSITIONS)
+    loop.advance(learning.sim, _CHECKED_TRANSITIONS)
+    phi = None
+    for time, state in enumerate(log.states):
+        post, phi_next = twin.choose(state)
+        require((post == log.posts[time]).all(), f"{module.__name__}'s control at step {time}")
+        if time:
+            twin.update(phi, log.costs[time - 1], phi_next)
+        phi = phi_next
+    error = np.linalg.norm(twin.weights - learning.weights) / np.linalg.norm(twin.weights)
+    require(error < 1e-6, f"{module.__name__}'s weights")
+
+
+def run(quick: bool) -> list[Row]:
+    duration, rounds = (0.15, 3) if quick else (0.4, 5)
+    baseline = {"search": "pattern"}
+    paper = prepared("paper", baseline=baseline)
+    block = {"kind": "block-lspe", "trace_decay": 0.8}
+    cases = {
+        "train paper": (paper, 5),
+        "paper, block λ-LSPE": (prepared("paper", baseline=baseline, learner=block), 10),
+        "paper, 256 features": (
+            prepared("paper", baseline=baseline, features={"gaussians": 255}),
+            3,
+        ),
+        "paper, retailer-46": (prepared("paper", baseline=baseline, model=_LONG_DELAYS), 3),
+    }
+    rows = []
+    for work, (job, target) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            ours, c = Ours(job, duration), C(job, folder, duration)
+            mine, theirs = interleave(ours.timer, c.timer, rounds=rounds)
+        note = f"candidates a step: {ours.candidates:.1f} and {c.candidates:.1f}"
+        rows.append(row(work, mine, "C", theirs, target, note=note))
+    for name, module, target in (("plain Numba", paper_numba, 2), ("NumPy", paper_numpy, 30)):
+        check_twin(module, paper)
+        ours, twin = Ours(paper, duration), _twin(module, paper)
+        mine, theirs = interleave(ours.timer, paced(twin.advance, duration), rounds=rounds)
+        note = f"candidates a step: {ours.candidates:.1f} and {twin.listed / twin.time:.1f}"
+        rows.append(row("train paper", mine, name, theirs, target, note=note + "; same weights"))
+    return rows
