@@ -67,9 +67,9 @@ class Policy:
         """A baseline's levels, or the weights padded with zeros."""
         return self._kernel.weights.copy()
 
-    def kernel(self) -> interfaces.Policy:
-        """The compiled form, with scratch space of its own."""
-        return copy.deepcopy(self._kernel)
+    def kernel(self, memo: dict[int, Any] | None = None) -> interfaces.Policy:
+        """The compiled form, with scratch space of its own. `memo` is that of `copy.deepcopy`."""
+        return copy.deepcopy(self._kernel, memo)
 
     def __call__(self, state: ArrayLike) -> Any:
         model = self.model

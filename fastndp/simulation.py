@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -56,10 +57,11 @@ def new_simulation(
 ) -> loop.Simulation:
     """The loop at the start of path 0. `step` replaces the model's own."""
     dynamics = model.dynamics()
-    dynamics.step = step or dynamics.step
+    shared: dict[int, Any] = {}  # a feature map's step reuses the work of its scoring
+    dynamics.step = copy.deepcopy(step, shared) or dynamics.step
     sim = loop.Simulation(
         dynamics=dynamics,
-        policy=policy.kernel(),
+        policy=policy.kernel(shared),
         learning=learning or _no_learning(),
         log=log or new_log(model, 0),
         state=zeros(model.state_size),

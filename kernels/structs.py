@@ -5,6 +5,7 @@ plug-in through a `Bound`, so it is compiled once for every model, feature map a
 and a call costs a few nanoseconds.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_origin, get_type_hints
@@ -79,6 +80,9 @@ class Bound:
     function: Any
     data: "Struct"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Bound":
+        return Bound(self.function, copy.deepcopy(self.data, memo))
+
     def address(self, kind: BoundType) -> int:
         arguments = (self.data._numba_type_, *kind.arguments)
         if arguments not in self.function.overloads:
@@ -136,14 +140,14 @@ class Struct:
         super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Read-only arrays are shared. What was one array or struct before is one in the copy."""
+
         def clone(value: Any) -> Any:
-            if id(value) in memo:
-                return memo[id(value)]
-            if isinstance(value, Struct):
-                return memo.setdefault(id(value), value.__deepcopy__(memo))
-            if isinstance(value, np.ndarray) and value.flags.writeable:
-                return memo.setdefault(id(value), aligned(value, value.dtype))
-            return Bound(value.function, clone(value.data)) if isinstance(value, Bound) else value
+            if not isinstance(value, np.ndarray):
+                return copy.deepcopy(value, memo)
+            if value.flags.writeable and id(value) not in memo:
+                memo[id(value)] = aligned(value, value.dtype)
+            return memo.get(id(value), value)
 
         return type(self)(**{name: clone(getattr(self, name)) for name in self._numba_type_.fields})
 

@@ -26,7 +26,7 @@ class Term:
     """A compiled feature map."""
 
     encode: Bound
-    score: Bound
+    score: Bound | None  # None if `candidates` leaves nothing to score
     decisive: np.ndarray  # for each feature, whether its weight can change a decision
     # Given the padded weights, a function that lists the best control itself, in place of the model's.
     candidates: Callable[[Floats], Bound] | None = None

@@ -14,6 +14,16 @@ from fastndp_kernels.arrays import Floats2, constant, zeros
 from fastndp_kernels.features import polynomial
 
 
+def ordered_monomials(layout: Layout, degree: int) -> list[tuple[int, ...]]:
+    """Each monomial's factors, the constant first. The action is not among them."""
+    others = [j for j in range(layout.post_size) if j != layout.action_slot]
+    return [
+        factors
+        for each in range(degree + 1)
+        for factors in itertools.combinations_with_replacement(others, each)
+    ]
+
+
 class _Monomials(OnPoints):
     standardise: bool = key(True, "centre and scale each coordinate as the pilot run found it")
 
@@ -30,15 +40,10 @@ class _Monomials(OnPoints):
 
     def build_on(self, layout: Layout, fitted: Fitted) -> Term:
         degree, slot = self._degree(), layout.action_slot
-        others = [j for j in range(layout.post_size) if j != slot]
-        monomials = [
-            factors
-            for each in range(degree + 1)
-            for factors in itertools.combinations_with_replacement(others, each)
-        ]
+        monomials, others = ordered_monomials(layout, degree), layout.post_size - (slot >= 0)
         index = {factors: at for at, factors in enumerate(monomials)}
         powers = range(degree + 1 if slot >= 0 else 1)
-        widths = [math.comb(len(others) + degree - power, degree - power) for power in powers]
+        widths = [math.comb(others + degree - power, degree - power) for power in powers]
         basis = polynomial.Polynomial(
             origin=constant(fitted["mean"]),
             scale=constant(1 / fitted["std"]),

@@ -68,11 +68,18 @@ class LostSales(BuiltIn):
     def demand_probabilities(self) -> Floats:
         return np.diff(self._cumulative_demand(1)[:-1], prepend=0, append=1)
 
-    def expected_costs(self, stock: np.ndarray) -> Floats:
-        """The mean cost of a day that opens with each of these stocks."""
+    @property
+    def demand_std(self) -> float:
+        return math.sqrt(self.demand_mean * (1 + self.demand_mean * (self.demand == "geometric")))
+
+    def expected_left(self, stock: np.ndarray) -> Floats:
+        """The mean stock at the end of a day that opens with each of these stocks."""
         at_most = np.cumsum(self.demand_probabilities)
         known = np.concatenate([[0], np.cumsum(at_most)])
-        left = np.interp(stock, np.arange(len(known)), known) + np.maximum(stock - len(at_most), 0)
+        return np.interp(stock, np.arange(len(known)), known) + np.maximum(stock - len(at_most), 0)
+
+    def expected_costs(self, stock: np.ndarray) -> Floats:
+        left = self.expected_left(stock)
         return self.holding_cost * left + self.shortage_cost * (left + self.demand_mean - stock)
 
     @property
@@ -119,7 +126,13 @@ class LostSales(BuiltIn):
         return Policy.from_parts(self, "base-stock", Bound(kernels.base_stock, rule), rule.level)
 
     def defaults(self) -> dict[str, Any]:
-        return {}
+        return {
+            "transitions": 1_000_000,
+            "features": {"kind": "projection"},
+            "learner": {"discount": 0.99, "trace_decay": 0.4, "block": 2000},
+            "exploration": {"scale": max(0.3 * self.demand_std, 0.7)},
+            "pilot": {"exploration": {"scale": max(0.4 * self.demand_std, 0.7)}},
+        }
 
     def shares_controls_with(self, other: Problem) -> bool:
         return isinstance(other, LostSales) and other.lead_time == self.lead_time

@@ -203,7 +203,13 @@ class Retailer(BuiltIn):
         }
 
     def defaults(self) -> dict[str, Any]:
-        return {}
+        return {
+            "transitions": 1_000_000,
+            "features": {"kind": "marginal"},
+            "exploration": {"targets": "taken"},
+            "pilot": {"transitions": 60_000},
+            "search": {"generations": 80, "steps": 4000},
+        }
 
     def shares_controls_with(self, other: Problem) -> bool:
         mine, theirs = self.keys(), other.keys()

@@ -10,6 +10,8 @@ from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.menu import Menu
 from fastndp_kernels.structs import Struct
 
+MAX_DEGREE = 4
+
 
 class Polynomial(Struct):
     origin: Floats
@@ -50,33 +52,29 @@ def encode(basis: Polynomial, post: Floats, phi: Floats) -> None:
         power *= basis.standard[basis.action_slot]
 
 
-@kernel
-def score(basis: Polynomial, menu: Menu, weights: Floats) -> float:
-    widths, coefficients, slot = basis.widths, basis.coefficients, basis.action_slot
-    origin, scale = basis.origin[slot], basis.scale[slot]
+@inline
+def score_row(basis: Polynomial, point: Floats, menu: Menu, row: int, weights: Floats) -> None:
+    widths, terms, slot = basis.widths, basis.coefficients, basis.action_slot
     # With one row, the terms without the action are the same for every candidate.
     lowest = int(menu.rows == 1 and len(widths) > 1)
+    _expand(basis, point, widths[lowest])
+    terms[0] = 0.0 if lowest else dot(basis.monomials[1 : widths[0]], weights)
+    first = widths[0] - 1
+    for p in range(1, len(widths)):
+        terms[p] = dot(basis.monomials[: widths[p]], weights[first:])
+        first += widths[p]
+    # Terms above the degree are 0, so this loop needs no inner one.
+    c0, c1, c2, c3, c4 = terms[0], terms[1], terms[2], terms[3], terms[MAX_DEGREE]
+    origin, scale = basis.origin[slot], basis.scale[slot]
+    actions = menu.actions[menu.firsts[row] : menu.firsts[row + 1]]
+    scores = menu.scores[menu.firsts[row] :]
+    for index in range(len(actions)):
+        x = (actions[index] - origin) * scale
+        scores[index] += c0 + x * (c1 + x * (c2 + x * (c3 + x * c4)))
+
+
+@kernel
+def score(basis: Polynomial, menu: Menu, weights: Floats) -> float:
     for row in range(menu.rows):
-        _expand(basis, menu.posts[row], widths[lowest])
-        coefficients[0] = 0.0 if lowest else dot(basis.monomials[1 : widths[0]], weights)
-        first = widths[0] - 1
-        for p in range(1, len(widths)):
-            coefficients[p] = dot(basis.monomials[: widths[p]], weights[first:])
-            first += widths[p]
-        # The array is padded with zeros up to the highest degree, so this loop has no inner one.
-        c0, c1, c2, c3, c4 = (
-            coefficients[0],
-            coefficients[1],
-            coefficients[2],
-            coefficients[3],
-            coefficients[4],
-        )
-        actions = menu.actions[menu.firsts[row] : menu.firsts[row + 1]]
-        scores = menu.scores[menu.firsts[row] :]
-        for index in range(len(actions)):
-            x = (actions[index] - origin) * scale
-            scores[index] += c0 + x * (c1 + x * (c2 + x * (c3 + x * c4)))
+        score_row(basis, menu.posts[row], menu, row, weights)
     return 0.0
-
-
-MAX_DEGREE = 4
