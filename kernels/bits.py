@@ -145,15 +145,30 @@ def any_set(typing: Any, vector: Any) -> Any:
     return types.boolean(_WORDS), build
 
 
+def _conversion(kind: Vector) -> Any:
+    @intrinsic
+    def convert(typing: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.sitofp(values[0], context.get_value_type(kind))
+
+        return kind(_WORDS), build
+
+    return convert
+
+
+singles = _conversion(Vector(types.float32, LANES))
+doubles = _conversion(Vector(types.float64, LANES))
+
+
 @intrinsic
-def reals(typing: Any, vector: Any) -> Any:
-    """As a `simd` vector of doubles."""
-    kind = Vector(types.float64, LANES)
+def widened(typing: Any, vector: Any) -> Any:
+    """From single to double precision."""
+    kind = Vector(types.float64, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], context.get_value_type(kind))
+        return builder.fpext(values[0], context.get_value_type(kind))
 
-    return kind(_WORDS), build
+    return kind(vector), build
 
 
 @intrinsic
@@ -165,6 +180,18 @@ def byte_counts(typing: Any, vector: Any) -> Any:
         return builder.bitcast(counts, _CODE)
 
     return _WORDS(_WORDS), build
+
+
+@intrinsic
+def keep_rolled(typing: Any) -> Any:
+    """Stop LLVM from unrolling this loop. Where the number of turns is small and random, the
+    branches that unrolling adds are mispredicted. (It may not duplicate a "convergent" call.)"""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.none(), build
 
 
 @inline

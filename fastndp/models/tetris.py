@@ -13,7 +13,7 @@ from fastndp.features.custom import Custom
 from fastndp.policy import Policy
 from fastndp.problem import BuiltIn, Layout, View, require_states
 from fastndp.schema import Count, Listed, key, named_errors
-from fastndp_kernels.arrays import Floats, Floats2, constant, zeros
+from fastndp_kernels.arrays import Floats, Floats2, constant, round_up, zeros
 from fastndp_kernels.bits import LANES
 from fastndp_kernels.interfaces import Dynamics
 from fastndp_kernels.models import tetris as kernels
@@ -26,7 +26,7 @@ _ROTATIONS = (2, 1, 4, 2, 2, 4, 4)
 _Weights = Annotated[list[FiniteFloat], Listed]
 
 
-def _cells(piece: int, rotation: int) -> np.ndarray:
+def piece_cells(piece: int, rotation: int) -> np.ndarray:
     """Bottom row first."""
     drawn = np.array([[cell == "#" for cell in row] for row in _DRAWINGS[piece].split("/")])
     return np.rot90(drawn, -rotation)[::-1]
@@ -40,7 +40,7 @@ def placements(width: int) -> np.ndarray:
         listed = [
             (rotation, column)
             for rotation in range(rotations)
-            for column in range(width + 1 - _cells(piece, rotation).shape[1])
+            for column in range(width + 1 - piece_cells(piece, rotation).shape[1])
         ]
         table[piece, : len(listed)] = listed
     return constant(table, np.int64)
@@ -52,8 +52,8 @@ def _groups(width: int) -> np.ndarray:
     table[:, :, kernels.SHAPE] = 0
     for piece, number in np.argwhere(placements(width)[:, :, 0] >= 0):
         rotation, column = placements(width)[piece, number]
-        cells, lane = _cells(piece, rotation), table[piece, number // LANES, :, number % LANES]
-        lane[kernels.SHAPE] = np.sum(1 << np.argwhere(cells) @ [4, 1])
+        cells, lane = piece_cells(piece, rotation), table[piece, number // LANES, :, number % LANES]
+        lane[kernels.SHAPE] = np.sum(2 ** (np.argwhere(cells) @ [4, 1]))
         lane[kernels.SHIFT], lane[kernels.HEIGHT] = 1 << column, len(cells)
         lane[kernels.UNDERSIDE + column :][: cells.shape[1]] = cells.argmax(axis=0)
     return constant(table.ravel(), np.int16)
@@ -79,7 +79,8 @@ class Tetris(BuiltIn):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.state_size + 1, 4 * self.width - 6, 1, self.state_size, ())
+        most = round_up(4 * self.width - 6, LANES)  # the kernels write whole vectors
+        return Layout(self.state_size + 1, most, 1, self.state_size, ())
 
     def params(self) -> kernels.Tetris:
         return kernels.Tetris(
@@ -88,10 +89,11 @@ class Tetris(BuiltIn):
             counts=constant(np.sum(placements(self.width)[:, :, 0] >= 0, axis=1), np.int64),
             groups=_groups(self.width),
             column_bits=constant((1 << np.arange(LANES)) % (1 << self.width), np.int16),
+            numbers=constant(np.arange(kernels.GROUPS * LANES)),
             ends_early=True,
             tally=zeros(1),
             board=zeros(self.state_size - 1, np.int16),
-            rows=zeros((self.height + 1) * LANES, np.int16),
+            rows=zeros((self.height + 2) * LANES, np.int16),
             lanes=zeros(kernels.GROUPS * LANES, np.int16),
         )
 
@@ -107,12 +109,15 @@ class Tetris(BuiltIn):
 
     def _view(self, dellacherie: bool) -> View:
         units = [0.5] + [1.0] * 8 if dellacherie else [1.0] * (2 * self.width + 1)
+        largest = self.width * (self.height + 4) ** 2 / 4  # no feature exceeds this
         data = tetris_features.FeatureSet(
             game=self.params(),
             dellacherie=dellacherie,
             units=constant(units),
             found=zeros(len(units) * LANES, np.int16),
-            values=zeros(kernels.GROUPS * LANES),
+            rounding=(len(units) + 2) * largest * 2.0**-24,
+            factors=zeros(len(units), np.float32),
+            values=zeros(kernels.GROUPS * LANES, np.float32),
         )
         score = Bound(tetris_features.score, data)
         return View(Bound(tetris_features.encode, data), len(units), score=score)

@@ -15,8 +15,10 @@ from fastndp_kernels.bits import (
     any_set,
     blend,
     byte_counts,
+    doubles,
     fold,
     greatest,
+    keep_rolled,
     larger,
     read,
     words,
@@ -24,7 +26,7 @@ from fastndp_kernels.bits import (
 )
 from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.menu import Menu, add
-from fastndp_kernels.simd import copy
+from fastndp_kernels.simd import copy, load, store
 from fastndp_kernels.streams import Stream, integers
 from fastndp_kernels.structs import Struct
 
@@ -37,7 +39,7 @@ GROUPS = 4  # of LANES placements, for each piece
 SHAPE, SHIFT, HEIGHT, UNDERSIDE = range(4)
 GROUP_VECTORS = UNDERSIDE + LANES
 FAR = 100
-_FLATTEST = 2  # every piece can lie in this many rows
+_FLATTEST, _TALLEST = 2, 4  # every piece can lie in two rows, and none stands in five
 
 
 class Tetris(Struct):
@@ -46,12 +48,15 @@ class Tetris(Struct):
     counts: Ints  # of each piece's placements
     groups: Shorts
     column_bits: Shorts
+    numbers: Floats  # 0, 1, 2, ...
     # Whether a game ends on drawing a piece that fits nowhere, not on placing it. The score is the
     # same, and a learner then values the end at exactly 0, where it would fit the overflowed board.
     ends_early: bool
     tally: Floats  # pieces placed
     board: Shorts  # scratch: a state's rows and heights
-    rows: Shorts  # scratch: a vector for each row of the boards that a group leads to, and a spare
+    rows: (
+        Shorts  # scratch: a vector for each row of the boards that a group leads to, and two spares
+    )
     lanes: Shorts  # scratch
 
 
@@ -85,31 +90,46 @@ def land(game: Tetris, piece: int, group: int) -> tuple[Words, Words]:
 
 
 @inline
-def _stamp(game: Tetris, piece: int, group: int, bottom: Words, used: int) -> tuple[Words, Words]:
-    """Write the lowest rows with the piece in them. Returns the full rows, and its cells there."""
+def row_at(game: Tetris, row: int) -> Words:
+    """The empty cells of a row, in the boards that `drop` left."""
+    return read(game.rows, row + 1)
+
+
+@inline
+def _stamp(
+    game: Tetris, piece: int, group: int, bottom: Words, used: int, keep: bool
+) -> tuple[Words, Words]:
+    """Put the pieces into the lowest rows. Returns the lines, and each piece's cells in them.
+
+    With `keep`, it writes those rows less the lowest line, each a turn late.
+    """
     first = _group_start(piece, group)
     shape, shift = read(game.groups, first + SHAPE), read(game.groups, first + SHIFT)
-    lines = cleared = level = words(0)
+    lines = cleared = level = last = words(0)
     for row in range(used):
+        keep_rolled()
         below = bottom > level
         cells = shape & 15 & ~below
         shape = blend(below, shape, shape >> 4)
         empty = words(game.board[row]) ^ (cells * shift)
-        write(game.rows, row, empty)
-        full = empty == 0
-        lines -= full
-        cleared = blend(full, (cleared << 4) | cells, cleared)
-        level += 1
+        if keep:
+            write(game.rows, row, blend(lines == 0, last, empty))
+        lines -= empty == 0
+        cleared = blend(empty == 0, (cleared << 4) | cells, cleared)
+        level, last = level + 1, empty
+    if keep:
+        write(game.rows, used, blend(lines == 0, last, words(empty_row(game))))
     return lines, fold(byte_counts(cleared))
 
 
 @inline
 def _clear_lowest_line(game: Tetris, used: int) -> None:
+    write(game.rows, used + 1, words(empty_row(game)))
     falling = words(0)
     for row in range(used):
-        empty = read(game.rows, row)
-        falling |= empty == 0
-        write(game.rows, row, blend(falling, read(game.rows, row + 1), empty))
+        keep_rolled()
+        falling |= row_at(game, row) == 0
+        write(game.rows, row + 1, blend(falling, row_at(game, row + 1), row_at(game, row)))
 
 
 @inline
@@ -118,19 +138,18 @@ def empty_row(game: Tetris) -> int:
 
 
 @inline
-def _rows_reached(game: Tetris, top: Words) -> int:
-    stack = words(game.board[np.uint64(len(game.board) - 1)])
-    return min(greatest(larger(top & (top < FAR), stack)), game.height)
+def _stack(game: Tetris) -> int:
+    return int(game.board[np.uint64(len(game.board) - 1)])
 
 
 @inline
 def drop(game: Tetris, piece: int, group: int, bottom: Words, top: Words) -> tuple[int, Words]:
-    """Leave each placement's board in `game.rows`. Returns the rows in use, and the eroded cells."""
-    used = _rows_reached(game, top)
-    lines, cleared = _stamp(game, piece, group, bottom, used)
-    write(game.rows, used, words(empty_row(game)))
-    for _ in range(greatest(lines)):
-        _clear_lowest_line(game, used)
+    """Leave the placements' boards in `game.rows`. Returns the rows in use, and eroded cells."""
+    used = min(greatest(larger(top & (top < FAR), words(_stack(game)))), game.height)
+    lines, cleared = _stamp(game, piece, group, bottom, used, True)
+    if any_set(lines > 1):
+        for _ in range(greatest(lines) - 1):
+            _clear_lowest_line(game, used)
     return used, lines * cleared
 
 
@@ -142,14 +161,14 @@ def locate(post: Floats) -> tuple[int, int]:
 
 
 @inline
-def sticks_out(game: Tetris, top: Words, lane: int) -> bool:
-    write(game.lanes, 0, top)
-    return bool(game.lanes[np.uint64(lane)] > game.height)
+def lane_of(game: Tetris, vector: Words, lane: int) -> int:
+    write(game.lanes, 0, vector)
+    return int(game.lanes[np.uint64(lane)])
 
 
 @inline
 def _fits_somewhere(game: Tetris, piece: int) -> bool:
-    for group in range(group_count(game, piece)):  # noqa: SIM110 (Numba has no generators here)
+    for group in range(group_count(game, piece)):
         if any_set(land(game, piece, group)[1] < game.height + 1):
             return True
     return False
@@ -167,10 +186,17 @@ def candidates(game: Tetris, state: Floats, menu: Menu) -> None:
     """The placements that do not lose, at minus their lines; or, if all lose, the first."""
     copy(state, add(menu, 0.0, 0.0))
     piece = unpack(game, state)
+    can_fill = min(_stack(game) + (game.width == 4), game.height)  # a flat I fills a row of 4
     for group in range(group_count(game, piece)):
         bottom, top = land(game, piece, group)
-        lines = _stamp(game, piece, group, bottom, _rows_reached(game, top))[0]
+        lines = _stamp(game, piece, group, bottom, can_fill, False)[0]
         write(game.lanes, group, blend(top > game.height, words(1), 0 - lines))
+    if _stack(game) + _TALLEST <= game.height:  # none loses, and this loop vectorises
+        menu.count = menu.firsts[1] = game.counts[np.uint64(piece)]
+        for first in range(0, menu.count, LANES):
+            store(menu.actions, first, load(game.numbers, first, LANES))
+            store(menu.costs, first, doubles(read(game.lanes, first >> 4)))
+        return
     count = np.uint64(0)
     for placement in range(game.counts[np.uint64(piece)]):
         cost = game.lanes[placement]
@@ -186,16 +212,25 @@ def step(game: Tetris, post: Floats, rng: Stream, state: Floats) -> tuple[float,
     """A placement that sticks out leaves the state as it was."""
     piece = unpack(game, post)
     group, lane = locate(post)
-    bottom, top = land(game, piece, group)
-    if sticks_out(game, top, lane):
-        copy(post[: len(state)], state)
+    bottom, first = lane_of(game, land(game, piece, group)[0], lane), _group_start(piece, group)
+    top = bottom + game.groups[np.uint64((first + HEIGHT) * LANES + lane)]
+    copy(post[: len(state)], state)
+    if top > game.height:
         return 0.0, True
-    used = drop(game, piece, group, bottom, top)[0]
-    heights, column_bits = words(0), read(game.column_bits, 0)
-    for row in range(game.height):
-        empty = game.rows[np.uint64(min(row, used) * LANES + lane)]
-        state[row] = np.uint16(empty)
-        heights = blend((column_bits & empty) == 0, words(row + 1), heights)
+    shape = np.int64(game.groups[np.uint64((first + SHAPE) * LANES + lane)])
+    shift = game.groups[np.uint64((first + SHIFT) * LANES + lane)]
+    for row in range(_TALLEST):
+        game.board[np.uint64(bottom + row)] ^= ((shape >> 4 * row) & 15) * shift
+    heights, level, column_bits = words(0), words(0), read(game.column_bits, 0)
+    kept = np.uint64(0)
+    for row in range(max(top, _stack(game))):
+        keep_rolled()
+        empty = game.board[row]
+        state[row] = empty_row(game)
+        if empty:
+            state[kept] = np.uint16(empty)
+            kept, level = kept + np.uint64(1), level + 1
+            heights = larger(heights, level & ((column_bits & empty) == 0))
     write(game.lanes, 0, heights)
     for column in range(game.width):
         state[np.uint64(game.height + column)] = game.lanes[column]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats
+from fastndp_kernels.arrays import Floats, Singles
 from fastndp_kernels.bits import (
     LANES,
     Shorts,
@@ -10,9 +10,11 @@ from fastndp_kernels.bits import (
     any_set,
     byte_counts,
     fold,
+    keep_rolled,
     larger,
     read,
-    reals,
+    singles,
+    widened,
     words,
     write,
 )
@@ -24,11 +26,12 @@ from fastndp_kernels.models.tetris import (
     empty_row,
     group_count,
     land,
+    lane_of,
     locate,
-    sticks_out,
+    row_at,
     unpack,
 )
-from fastndp_kernels.simd import splat, store
+from fastndp_kernels.simd import load, splat, store
 from fastndp_kernels.structs import Struct
 
 
@@ -37,7 +40,9 @@ class FeatureSet(Struct):
     dellacherie: bool
     units: Floats  # a feature is its whole number in `found` times this
     found: Shorts  # scratch: a vector a feature
-    values: Floats  # scratch: one for each placement
+    rounding: float  # bounds the error of a single-precision sum, for each unit of weight
+    factors: Singles  # scratch: weights times units
+    values: Singles  # scratch: one for each placement
 
 
 @inline
@@ -46,14 +51,15 @@ def _holes(game: Tetris, used: int) -> tuple[Words, Words, Words, Words]:
     holes = runs = covered = roof = undercut = depth = words(0)
     holed_rows = words(used)
     for row in range(used):
-        empty = read(game.rows, used - 1 - row)
+        keep_rolled()
+        empty = row_at(game, used - 1 - row)
         holes += byte_counts(empty & covered)
         holed_rows += (empty & covered) == 0
         runs += byte_counts(empty & roof)
         roof = ~empty
         covered |= roof
 
-        rising = read(game.rows, row)
+        rising = row_at(game, row)
         depth += byte_counts(undercut & ~rising)
         undercut |= rising
     return fold(holes), fold(runs), holed_rows, fold(depth)
@@ -67,7 +73,8 @@ def _gaps(game: Tetris, used: int) -> tuple[Words, Words]:
     ones = twos = fours = eights = sixteens = words(0)
     ones_total = twos_total = fours_total = words(0)
     for row in range(used - 1, -1, -1):
-        empty = read(game.rows, row)
+        keep_rolled()
+        empty = row_at(game, row)
         left_ends = empty & ~(empty << 1)
         runs += byte_counts(left_ends)
         well = (well & empty) | (left_ends & ~(empty >> 1))
@@ -92,7 +99,8 @@ def _diversity(game: Tetris, used: int) -> Words:
     bare = words(empty_row(game))
     higher = highest = level = up_one = up_two = down_one = down_two = words(0)
     for row in range(used - 1, -2, -1):
-        tops = bare & ~read(game.rows, row) if row >= 0 else bare
+        keep_rolled()
+        tops = bare & ~row_at(game, row) if row >= 0 else bare
         bare ^= tops
         left, right = tops >> 1, tops << 1
         level |= tops & right
@@ -123,13 +131,15 @@ def _bertsekas(game: Tetris, used: int, found: Shorts) -> None:
     write(found, 2 * game.width, _holes(game, used)[0])
     bare = words(-1)
     for row in range(used - 1, -1, -1):
-        bare &= read(game.rows, row)
-        write(game.rows, row, bare)
+        keep_rolled()
+        bare &= row_at(game, row)
+        write(game.rows, row + 1, bare)
     before = highest = words(0)
     for column in range(game.width):
         height, bit = words(0), words(1 << column)
         for row in range(used):
-            height -= (read(game.rows, row) & bit) == 0
+            keep_rolled()
+            height -= (row_at(game, row) & bit) == 0
         write(found, column, height)
         if column:
             write(found, game.width + column - 1, larger(height - before, before - height))
@@ -157,7 +167,7 @@ def encode(features: FeatureSet, post: Floats, out: Floats) -> None:
     game = features.game
     piece = unpack(game, post)
     group, lane = locate(post)
-    lost = sticks_out(game, land(game, piece, group)[1], lane)
+    lost = lane_of(game, land(game, piece, group)[1], lane) > game.height
     _measure(features, piece, group)
     for index in range(len(features.units)):
         out[index] = 0.0 if lost else features.units[index] * features.found[index * LANES + lane]
@@ -165,13 +175,25 @@ def encode(features: FeatureSet, post: Floats, out: Floats) -> None:
 
 @kernel
 def score(features: FeatureSet, menu: Menu, weights: Floats) -> float:
-    piece = unpack(features.game, menu.posts[0])
+    piece, size = unpack(features.game, menu.posts[0]), 0.0
+    for index in range(len(features.units)):
+        features.factors[index] = weights[index] * features.units[index]
+        size += abs(weights[index])
     for group in range(group_count(features.game, piece)):
         _measure(features, piece, group)
-        values = splat(0.0, LANES)
+        values = splat(np.float32(0), LANES)
         for index in range(len(features.units)):
-            values += reals(read(features.found, index)) * (weights[index] * features.units[index])
+            values += singles(read(features.found, index)) * features.factors[index]
         store(features.values, group * LANES, values)
+    if menu.count == features.game.counts[np.uint64(piece)]:
+        for group in range(group_count(features.game, piece)):
+            at = group * LANES
+            store(
+                menu.scores,
+                at,
+                load(menu.scores, at, LANES) + widened(load(features.values, at, LANES)),
+            )
+        return size * features.rounding
     for index in range(menu.count):
         menu.scores[index] += features.values[np.uint32(np.int32(menu.actions[index]))]
-    return 0.0
+    return size * features.rounding
