@@ -7,11 +7,21 @@ from typing import Any
 
 import click
 
-from fastndp.cli import runs
+from fastndp.cli import runs, tools
 from fastndp.errors import InputError, RunError
 
+_RESUME = " A run goes on from its last checkpoint: fastndp resume DIR"
+_GOING_ON = {
+    "train": _RESUME,
+    "resume": _RESUME,
+    "sweep": " The same command, without --overwrite, goes on from here.",
+}
 
-@click.group(commands=[*runs.COMMANDS], context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(
+    commands=[*runs.COMMANDS, *tools.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="fastndp")
 def commands() -> None:
     """Learn to control stochastic systems too large for exact dynamic programming.
@@ -23,9 +33,12 @@ def commands() -> None:
 
 def _stop(number: int, frame: Any) -> None:
     """Leave at once. An exception could be swallowed by LLVM's callbacks, and is not needed:
-    every file is replaced atomically, and the system frees the locks.
+    every file is replaced atomically, the system frees the locks, and a sweep's workers leave
+    when their pipes close.
     """
-    os.write(2, b"\nInterrupted. A run goes on from its last checkpoint: fastndp resume DIR\n")
+    context = click.get_current_context(silent=True)
+    advice = _GOING_ON.get(context.info_name or "", "") if context else ""
+    os.write(2, f"\nInterrupted.{advice}\n".encode())
     os._exit(128 + number)
 
 

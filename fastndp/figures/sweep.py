@@ -1,0 +1,120 @@
+"""Figures that compare a sweep's settings across seeds."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from fastndp.evaluation import Estimate
+from fastndp.figures import literal, new_figure, save
+from fastndp.sweep_plan import Point, label
+from fastndp.sweep_results import FIGURES, Row, Sweep, Trial
+
+_MOST_ROWS = 60
+_MOST_CURVES = 10
+
+_Setting = tuple[Point, list[Trial], Row]
+
+
+def _best(sweep: Sweep, settings: list[_Setting], most: int) -> tuple[list[_Setting], str]:
+    """At most so many, in the grid's order, and a remark if some were left out."""
+    if len(settings) <= most:
+        return settings, ""
+    sign, worst = 1 if sweep.measure == "cost" else -1, np.inf
+    costs = [sign * row[sweep.measure] if row["runs"] else worst for *_, row in settings]
+    kept = sorted(np.argsort(costs, kind="stable")[:most])
+    return [settings[at] for at in kept], f" (the best {most} of {len(settings)} settings)"
+
+
+def _name(point: Point) -> str:
+    return literal(textwrap.fill(label(point.values), 70, max_lines=2, placeholder=" …"))
+
+
+def _is_wide(values: Any) -> bool:
+    """One collapsed run must not squeeze the others into a line."""
+    return bool(np.min(values) > 0 and np.max(values) > 5 * np.min(values))
+
+
+def _draw_seeds(axes: Any, settings: list[_Setting], name: str) -> list[float]:
+    drawn = []
+    for at, (_, trials, row) in enumerate(settings):
+        values = [trial.report[name] for trial in trials if trial.report]
+        if row[name] is None:
+            continue
+        drawn += [value for value in values if value is not None]
+        axes.plot(values, np.full(len(values), at - 0.2), ".", color="grey", label="a seed")
+        axes.plot(row[name], at, "o", color="C0", label="mean, with its 95% interval")
+        if row["runs"] > 1:
+            axes.hlines(at, row[f"{name}_low"], row[f"{name}_high"], color="C0")
+    axes.grid(axis="x", alpha=0.3)
+    return drawn
+
+
+def comparison_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
+    settings, remark = _best(sweep, settings, _MOST_ROWS)
+    measure, rows = sweep.measure, [row for *_, row in settings]
+    saves = measure == "cost" and any(row["saving"] is not None for row in rows)
+    figure = new_figure(11 if saves else 8, 1.8 + 0.4 * len(settings))
+    panels = figure.subplots(1, 1 + saves, sharey=True, squeeze=False)[0]
+    if _is_wide(_draw_seeds(panels[0], settings, measure)):
+        panels[0].set_xscale("log")
+    baselines = np.array([row[f"baseline_{measure}"] for row in rows], float)
+    if np.isfinite(baselines).any():
+        panels[0].plot(baselines, range(len(rows)), "k|", markersize=12, label="baseline")
+    panels[0].set_xlabel(measure)
+    if saves:
+        if min(_draw_seeds(panels[1], settings, "saving")) < -1:
+            panels[1].set_xscale("symlog", linthresh=0.2)
+        panels[1].axvline(0, color="black", linewidth=1)
+        panels[1].set_xlabel("saving against the baseline")
+        panels[1].xaxis.set_major_formatter(PercentFormatter(1))
+    names = [
+        _name(point) + (f" ({row['failed']} failed)" if row["failed"] else "")
+        for point, _, row in settings
+    ]
+    panels[0].set_yticks(range(len(names)), names)
+    panels[0].set_ylim(len(names) - 0.4, -0.6)
+    handles, labels = panels[0].get_legend_handles_labels()
+    distinct = dict(zip(labels, handles, strict=True))
+    figure.legend(distinct.values(), distinct.keys(), loc="outside lower center", ncols=3)
+    figure.suptitle(f"The returned policies, on fresh random numbers{remark}")
+    return figure
+
+
+def learning_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
+    settings, remark = _best(sweep, settings, _MOST_CURVES)
+    figure = new_figure(8, 4.2 + 0.25 * len(settings))
+    axes, sign, means = figure.subplots(), 1 if sweep.measure == "cost" else -1, []
+    for at, (point, trials, _) in enumerate(settings):
+        checks = [trial.checks for trial in trials if trial.checks]
+        # A run that recovered from divergence may lack a check.
+        times = sorted(set.intersection(*(set(each["transitions"]) for each in checks)))
+        costs = sign * np.array([c["cost"][np.isin(c["transitions"], times)] for c in checks])
+        axes.plot(times, costs.mean(axis=0), marker=".", color=f"C{at}", label=_name(point))
+        means += list(costs.mean(axis=0))
+        if len(checks) > 1:
+            low, high = np.transpose([Estimate(column).interval() for column in costs.T])
+            axes.fill_between(times, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
+    if _is_wide(means):
+        axes.set_yscale("log")
+        axes.set_ylim(min(means) / 1.2, max(means) * 1.2)
+    axes.set(xlabel="transitions", ylabel=f"{sweep.measure} of the greedy policy")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_title(f"Validation: means over seeds, with 95% intervals{remark}")
+    figure.legend(loc="outside lower center")
+    return figure
+
+
+def draw_sweep(sweep: Sweep, folder: Path) -> list[Path]:
+    """Nothing is drawn of which no run has anything to show."""
+    groups = zip(sweep.by_point.items(), sweep.summary, strict=True)
+    settings = [(point, trials, row) for (point, trials), row in groups]
+    figures = []
+    if any(row["runs"] for *_, row in settings):
+        figures.append(comparison_figure(sweep, settings))
+    if checked := [each for each in settings if any(trial.checks for trial in each[1])]:
+        figures.append(learning_figure(sweep, checked))
+    return [save(figure, folder / name) for figure, name in zip(figures, FIGURES, strict=False)]
