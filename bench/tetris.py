@@ -54,9 +54,9 @@ def _board_value(board: np.ndarray, top: int, heights: np.ndarray, weights: np.n
     for x in range(width):
         above = covered = run = well = stack = 0
         for y in range(top - 1, -1, -1):
-            full = np.int64(board[y, x])
-            left = np.int64(board[y, x - 1]) if x > 0 else 1
-            right = np.int64(board[y, x + 1]) if x < width - 1 else 1
+            full = int(board[y, x])
+            left = int(board[y, x - 1]) if x > 0 else 1
+            right = int(board[y, x + 1]) if x < width - 1 else 1
             empty = 1 - full
             across += 2 * (empty & left)
             up += full ^ above

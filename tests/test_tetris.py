@@ -5,7 +5,7 @@ import pytest
 
 from fastndp.errors import InputError
 from fastndp.evaluation import evaluate
-from fastndp.features.base import summarise
+from fastndp.features.base import encode_rows
 from fastndp.models.tetris import Tetris
 from fastndp.simulation import new_log, new_simulation, run_to
 
@@ -107,7 +107,8 @@ def features_of(model, on, board, piece):
     """A row for each of the piece's placements."""
     state = model.to_kernel_states(np.append(board, float(piece))[None])[0]
     posts = np.array([[*state, number] for number in range(len(moves(piece, model.width)))])
-    return summarise(model.views()[on](), posts)
+    view = model.views()[on]()
+    return encode_rows(view.encode, posts, view.size)
 
 
 def test_the_worked_board():
@@ -115,10 +116,9 @@ def test_the_worked_board():
         "........../" * 4 + "#.......#./##.#....#./#..##.#.#./##.####.#./#.##.####./#.######.#"
     )
     board[2:, 8] = False  # an upright I puts these back
-    move = moves(0, 10).index((1, 8))
-    found = features_of(Tetris(), "dellacherie", board, 0)[move]
+    found = Tetris().features(np.append(board, 0), (1, 8))
     assert found.tolist() == [3.5, 0, 42, 18, 5, 30, 9, 3, 3]
-    found = features_of(Tetris(), "bertsekas", board, 0)[move]
+    found = Tetris().features(np.append(board, 0), (1, 8), "bertsekas")
     assert found.tolist() == [6, 5, 2, 5, 4, 3, 4, 2, 6, 1, 1, 3, 3, 1, 1, 1, 2, 4, 5, 6, 5]
 
 

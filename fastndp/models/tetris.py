@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, FiniteFloat, TypeAdapter
 
+from fastndp.errors import InputError
+from fastndp.features.base import encode_rows, find_view
 from fastndp.features.basis import Basis
 from fastndp.features.custom import Custom
 from fastndp.policy import Policy
@@ -44,6 +46,11 @@ def placements(width: int) -> np.ndarray:
         ]
         table[piece, : len(listed)] = listed
     return constant(table, np.int64)
+
+
+@cache
+def _counts(width: int) -> np.ndarray:
+    return constant(np.sum(placements(width)[:, :, 0] >= 0, axis=1), np.int64)
 
 
 @cache
@@ -86,7 +93,7 @@ class Tetris(BuiltIn):
         return kernels.Tetris(
             width=self.width,
             height=self.height,
-            counts=constant(np.sum(placements(self.width)[:, :, 0] >= 0, axis=1), np.int64),
+            counts=_counts(self.width),
             groups=_groups(self.width),
             column_bits=constant((1 << np.arange(LANES)) % (1 << self.width), np.int16),
             numbers=constant(np.arange(kernels.GROUPS * LANES)),
@@ -151,6 +158,30 @@ class Tetris(BuiltIn):
         require_states(rows > 0, "a full row would have been cleared")
         heights = np.max(cells * np.arange(1, self.height + 1)[:, None], axis=1)
         return np.column_stack([rows, heights, heights.max(axis=1), piece])
+
+    def post(self, state: ArrayLike, action: ArrayLike) -> Floats:
+        """The post-decision state, as `Run.value` takes it, of a public state and action."""
+        given = np.asarray(state, np.float64)
+        if given.shape != (self.public_state_size,):
+            raise InputError(
+                f"state: must have shape ({self.public_state_size},), not {given.shape}"
+            )
+        inner = self.to_kernel_states(given[None])[0]
+        listed, move = placements(self.width)[int(inner[-1])].tolist(), np.ravel(action).tolist()
+        if move not in listed or move[0] < 0:
+            raise InputError(f"action: {move} is not a rotation and a column for this piece")
+        return np.append(inner, listed.index(move))
+
+    def features(self, state: ArrayLike, action: ArrayLike, on: str = "dellacherie") -> Floats:
+        """The features of a placement; zeros if it loses."""
+        view = find_view(self, on)
+        return encode_rows(view.encode, self.post(state, action)[None], view.size)[0]
+
+    def require_posts(self, posts: Floats2) -> None:
+        super().require_posts(posts)
+        states, rule = posts[:, :-1], "must come from Tetris.post(state, action)"
+        require_states(self.to_kernel_states(self.to_public_states(states)) == states, rule)
+        require_states(posts[:, -1] < _counts(self.width)[states[:, -1].astype(int)], rule)
 
     def to_public_states(self, states: Floats2) -> Floats2:
         rows = states[:, : self.height, None].astype(np.int64)

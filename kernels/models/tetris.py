@@ -54,9 +54,7 @@ class Tetris(Struct):
     ends_early: bool
     tally: Floats  # pieces placed
     board: Shorts  # scratch: a state's rows and heights
-    rows: (
-        Shorts  # scratch: a vector for each row of the boards that a group leads to, and two spares
-    )
+    rows: Shorts  # scratch: the boards that a group leads to, a vector a row, between two spares
     lanes: Shorts  # scratch
 
 
@@ -164,6 +162,15 @@ def locate(post: Floats) -> tuple[int, int]:
 def lane_of(game: Tetris, vector: Words, lane: int) -> int:
     write(game.lanes, 0, vector)
     return int(game.lanes[np.uint64(lane)])
+
+
+@inline
+def lines_of(game: Tetris, post: Floats) -> int:
+    piece = unpack(game, post)
+    group, lane = locate(post)
+    bottom, top = land(game, piece, group)
+    lines = _stamp(game, piece, group, bottom, game.height, False)[0]
+    return lane_of(game, lines & ~(top > game.height), lane)
 
 
 @inline
