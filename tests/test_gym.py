@@ -44,7 +44,7 @@ def test_gymnasiums_checker_has_no_complaint(name):
 def test_a_policy_costs_what_it_does_in_the_engine(model, levels):
     env, policy = gym.make(model, horizon=300), fastndp.baseline(model, levels)
     means = []
-    for seed in range(20):
+    for seed in range(40):
         seen, rewards, truncated = env.reset(seed=seed)[0], [], False
         while not truncated:
             seen, reward, ended, truncated, info = env.step(policy(seen))
@@ -53,7 +53,7 @@ def test_a_policy_costs_what_it_does_in_the_engine(model, levels):
         assert len(rewards) == 300
         means.append(-np.mean(rewards[50:]))
     expected = fastndp.evaluate(model, policy, paths=10, threads=1).mean
-    assert abs(np.mean(means) - expected) < 4 * np.std(means) / np.sqrt(20) < 0.15 * expected
+    assert abs(np.mean(means) - expected) < 4 * np.std(means) / np.sqrt(40) < 0.15 * expected
 
 
 def test_tetris_follows_the_twin_whatever_the_action():
