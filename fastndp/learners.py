@@ -64,8 +64,10 @@ class _Traced(LearnerSettings):
 
 def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
     """The B⁻¹ that the recursion maintains."""
-    whole = learner.inverse.swapaxes(0, 1).reshape(len(learner.held), -1)
-    return (whole - np.outer(learner.held, learner.held))[:size, :size]
+    inverse = learner.inverse.swapaxes(0, 1).reshape(len(learner.b), -1).copy()
+    for gain in learner.gains[: learner.count and (learner.count - 1) % lspe.HELD + 1]:
+        inverse -= np.outer(gain, gain)
+    return inverse[:size, :size]
 
 
 class Lspe(_Traced):
@@ -79,7 +81,7 @@ class Lspe(_Traced):
 
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         panels = (len(weights) // lspe.LANES, len(weights), lspe.LANES)
-        vectors = ("b", "held", "trace", "difference", "residual", "gain")
+        held = ("traces", "differences", "gains")
         data = lspe.Lspe(
             weights=weights,
             step=self.step.kernel(),
@@ -87,10 +89,13 @@ class Lspe(_Traced):
             delta=self.delta,
             a=zeros(panels),
             inverse=zeros(panels),
-            **{name: zeros(len(weights)) for name in vectors},
+            b=zeros(len(weights)),
+            residual=zeros(len(weights)),
+            projections=zeros(2 * lspe.HELD),
+            **{name: zeros((lspe.HELD, len(weights))) for name in held},
         )
         lspe.settle(data, True)
-        fields = "a b inverse held trace count"
+        fields = "a b inverse traces differences gains count"
         return Learner.of(lspe, data, fields, lambda: np.linalg.pinv(lspe_inverse(data, size)))
 
 

@@ -15,7 +15,7 @@ from fastndp_kernels.interfaces import (
     Transition,
     Update,
 )
-from fastndp_kernels.menu import Menu, ModelError, clear, take
+from fastndp_kernels.menu import ModelError, clear, least_score, start_scores, take
 from fastndp_kernels.simd import copy
 from fastndp_kernels.streams import Stream, integers, subkey
 from fastndp_kernels.structs import Struct, call, present
@@ -106,34 +106,18 @@ def _break_near_tie(policy: Policy, threshold: float) -> int:
 
 
 @inline
-def _least_two(menu: Menu) -> tuple[int, float, float]:
-    """The first index of the least score, that score, and the next."""
-    best, least, second, check = 0, math.inf, math.inf, 0.0
-    for index in range(menu.count):
-        score = menu.scores[index]
-        check += score
-        best = index if score < least else best
-        larger = score if score > least else least
-        second = larger if larger < second else second
-        least = score if score < least else least
-    if not math.isfinite(check):
-        raise DivergenceError("a candidate's cost or value is not finite")
-    return best, least, second
-
-
-@inline
 def choose(policy: Policy) -> None:
     """Take the greedy candidate of the listed ones. Ties go to the first."""
     menu, features, best = policy.menu, policy.features, 0
     if menu.count > 1:
-        scores, costs, cost_weight = menu.scores, menu.costs, policy.cost_weight
-        for index in range(menu.count):
-            scores[index] = cost_weight * costs[index]
+        start_scores(menu, policy.cost_weight)
         error = 0.0
         if present(features.score):
             error = call(features.score, menu, policy.weights[features.constant :])
-        best, least, second = _least_two(menu)
-        if second - least < 2 * error:
+        best, least, close = least_score(menu, 2 * error)
+        if not math.isfinite(least):
+            raise DivergenceError("a candidate's cost or value is not finite")
+        if close:
             best = _break_near_tie(policy, least + 2 * error)
     take(menu, best)
 

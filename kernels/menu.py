@@ -5,10 +5,24 @@ from typing import Any
 import numpy as np
 from numba.extending import overload_method
 
-from fastndp_kernels.arrays import Floats, Floats2, Ints, zeros
+from fastndp_kernels.arrays import Floats, Floats2, Ints, constant, zeros
 from fastndp_kernels.compiler import inline, inline_view
-from fastndp_kernels.simd import copy
+from fastndp_kernels.simd import (
+    copy,
+    least,
+    load,
+    load_one,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where,
+)
 from fastndp_kernels.structs import Struct, StructType
+
+LANES = 8  # the candidates' arrays have this much to spare, so whole vectors always fit
+_HUGE = 1e308
 
 
 class ModelError(ValueError):
@@ -31,6 +45,8 @@ class Menu(Struct, type_class=MenuType):
     actions: Floats
     costs: Floats
     scores: Floats
+    lanes: Floats  # 0, 1, 2, ...
+    capacity: int
     action_slot: int  # -1 if the model has none
     post: Floats  # the candidate taken, with its action and immediate cost
     action: float = 0.0
@@ -44,10 +60,12 @@ def new_menu(post_size: int, rows: int, candidates: int, action_slot: int) -> Me
     return Menu(
         posts=zeros((rows, post_size)),
         firsts=zeros(rows + 1, np.int64),
-        row_of=zeros(candidates, np.int64),
-        actions=zeros(candidates),
-        costs=zeros(candidates),
-        scores=zeros(candidates),
+        row_of=zeros(candidates + LANES, np.int64),
+        actions=zeros(candidates + LANES),
+        costs=zeros(candidates + LANES),
+        scores=zeros(candidates + LANES),
+        lanes=constant(np.arange(LANES)),
+        capacity=candidates,
         action_slot=action_slot,
         post=zeros(post_size),
     )
@@ -56,7 +74,7 @@ def new_menu(post_size: int, rows: int, candidates: int, action_slot: int) -> Me
 @inline
 def _append(menu: Menu, action: float, cost: float) -> None:
     count, rows = np.uint64(menu.count), np.uint64(menu.rows)
-    if count >= np.uint64(len(menu.actions)):
+    if count >= np.uint64(menu.capacity):
         raise ModelError("candidates() listed more than max_candidates candidates")
     menu.row_of[count] = menu.rows - 1
     menu.actions[count] = action
@@ -81,6 +99,57 @@ def vary(menu: Menu, action: float, cost: float) -> None:
     if menu.rows == 0 or menu.action_slot < 0:
         raise ModelError("menu.vary needs an action_slot, and a menu.add before it")
     _append(menu, action, cost)
+
+
+@inline
+def vary_rising(menu: Menu, levels: Floats, shift: float, limit: float) -> None:
+    """`vary`, at no cost, for each min(level + shift, limit) that is above the last action.
+
+    Which levels those are cannot be predicted, so this has no branch.
+    """
+    count, actions = menu.count, menu.actions
+    if count + len(levels) > menu.capacity:
+        raise ModelError("candidates() listed more than max_candidates candidates")
+    for at in range(count, count + len(levels), LANES):
+        store(menu.row_of, at, splat(menu.rows - 1, LANES))
+        store(menu.costs, at, splat(0.0, LANES))
+    floor = last = splat(load_one(actions, count - 1), 1)
+    for index in range(len(levels)):
+        action = maximum(minimum(load(levels, index, 1) + shift, limit), floor)
+        store(actions, count, action)
+        count += total(action) > total(last)
+        last = action
+    menu.count = menu.firsts[menu.rows] = count
+
+
+@inline
+def start_scores(menu: Menu, cost_weight: float) -> None:
+    for at in range(0, menu.count, LANES):
+        store(menu.scores, at, cost_weight * load(menu.costs, at, LANES))
+
+
+@inline
+def least_score(menu: Menu, margin: float) -> tuple[int, float, bool]:
+    """The first index of the least score; that score, or NaN if any is not finite; and
+    whether another is within `margin` of it.
+    """
+    scores = menu.scores
+    lowest = second = splat(np.inf, 4)
+    best = check = splat(0.0, 4)
+    for at in range(0, menu.count, 4):
+        indices = load(menu.lanes, 0, 4) + at
+        listed = indices < menu.count
+        score = where(listed, load(scores, at, 4), splat(_HUGE, 4))
+        check += score * 0.0
+        best = where(score < lowest, indices, best)
+        second = minimum(second, maximum(score, lowest))
+        lowest = minimum(score, lowest)
+    smallest = least(lowest)
+    first = least(where(lowest > smallest, np.inf, best))
+    runner_up = least(
+        minimum(second, where(best > first, lowest, where(best < first, lowest, second)))
+    )
+    return int(first), smallest + total(check), runner_up - smallest < margin
 
 
 @overload_method(MenuType, "add", strict=False)

@@ -196,17 +196,6 @@ def rint(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def narrow(typing: Any, vector: Any) -> Any:
-    """To single precision."""
-    kind = Vector(types.float32, vector.lanes)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fptrunc(values[0], context.get_value_type(kind))
-
-    return kind(vector), build
-
-
-@intrinsic
 def half_power(typing: Any, vector: Any) -> Any:
     """2^-x for x >= 0, to the precision of the type. Numba's own `exp` is a scalar call."""
     bits = vector.dtype.bitwidth

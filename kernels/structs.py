@@ -44,8 +44,8 @@ class BoundType(types.Type):
 class StructType(types.Type):
     """A pointer to 64-bit words. An array takes its address and shape, a function two words."""
 
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
-        self.fields = fields
+    def __init__(self, name: str, fields: dict[str, Any], variable: tuple[str, ...]) -> None:
+        self.fields, self.variable = fields, variable
         self.offsets: dict[str, int] = {}
         self.words = 0
         for field, kind in fields.items():
@@ -56,7 +56,7 @@ class StructType(types.Type):
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return self.name, tuple(self.fields.items())
+        return self.name, tuple(self.fields.items()), self.variable
 
 
 def numba_type(annotation: Any) -> Any:
@@ -101,14 +101,16 @@ def run_bound(bound: Bound | None, *arguments: Any) -> Any:
 
 @dataclass_transform(kw_only_default=True)
 class Struct:
-    """Subclass with annotated fields. Kernels may assign to the numbers, and into the arrays."""
+    """Subclass with annotated fields. Kernels may write into arrays, and to numbers with a default."""
 
     _numba_type_: ClassVar[StructType]
 
     def __init_subclass__(cls, type_class: type[StructType] = StructType) -> None:
         hints = get_type_hints(cls, include_extras=True)
         fields = {name: numba_type(hint) for name, hint in hints.items() if name[0] != "_"}
-        cls._numba_type_ = type_class(cls.__name__, fields)
+        cls._numba_type_ = type_class(
+            cls.__name__, fields, tuple(n for n in fields if hasattr(cls, n))
+        )
         _register(type_class)
         for name, kind in fields.items():
             if isinstance(kind, types.Number | types.Boolean):
@@ -228,7 +230,7 @@ def _get(context: Any, builder: Any, kind: StructType, struct: Any, name: str) -
         data = builder.inttoptr(_fixed_word(builder, slot, 0), array.data.type)
         populate_array(array, data, shape, strides, _WORD(item), meminfo=None)
         return array._getvalue()
-    value = builder.load(slot)
+    value = builder.load(slot) if name in kind.variable else _fixed_word(builder, slot, 0)
     return builder.icmp_signed("!=", value, _WORD(0)) if field == types.boolean else value
 
 
@@ -236,8 +238,8 @@ def _get(context: Any, builder: Any, kind: StructType, struct: Any, name: str) -
 def _set(context: Any, builder: Any, call_signature: Any, arguments: Any, name: str) -> None:
     kind, given = call_signature.args
     field = kind.fields[name]
-    if not isinstance(field, types.Number | types.Boolean):
-        raise TypeError(f"only numbers can be assigned to; write into {name} instead")
+    if name not in kind.variable or not isinstance(field, types.Number | types.Boolean):
+        raise TypeError(f"{name} is read-only in compiled code")
     value = context.cast(builder, arguments[1], given, field)
     value = builder.zext(value, _WORD) if field == types.boolean else value
     builder.store(value, _slot(context, builder, kind, arguments[0], name))

@@ -13,7 +13,7 @@ from fastndp.schema import Listed, Positive, PositiveCount, Real, key
 from fastndp_kernels.arrays import Floats2, constant, round_up, zeros
 from fastndp_kernels.features import gaussians
 
-_TABLE_ACTIONS = 1024
+_TABLE_CELLS = 2**20
 _SINGLE_ROUNDING = 2.0**-24
 
 
@@ -65,34 +65,39 @@ class Rbf(OnPoints):
 
     def build_on(self, layout: Layout, fitted: Fitted) -> Term:
         origin, slot = fitted["mean"], layout.action_slot
-        scale = math.sqrt(math.log2(math.e) / 2) / float(fitted["width"])
-        centres = ((fitted["centres"] - origin) * scale).T
-        count = centres.shape[1]
+        scale = math.log2(math.e) / (2 * float(fitted["width"]) ** 2)
+        centres = (fitted["centres"] - origin).T
+        count, coordinates = centres.shape[1], np.arange(len(origin))
+        offsets = scale * np.sum(centres**2, axis=0, keepdims=True)
+        without_action = scale * np.sum(centres[coordinates != slot] ** 2, axis=0, keepdims=True)
 
-        # The table reaches past the pilot's actions; beyond it, factors are computed.
+        # The table reaches past the pilot's actions; beyond it, candidates are scored in full.
         low, high = np.round(fitted["action_range"])
-        margin = np.ceil((high - low) / 2) + 8
-        actions = (
-            low - margin + np.arange(min(high - low + 2 * margin, _TABLE_ACTIONS) * (slot >= 0))
-        )
-        gaps = (actions[:, None] - origin[slot]) * scale - centres[slot]
+        margin = np.ceil((high - low) / 2) + 16
+        actions = low - margin + np.arange(min(high - low + 2 * margin, _TABLE_CELLS // count))
+        exponents = scale * (actions[:, None] - origin[slot] - centres[slot]) ** 2
+        factors = 0.5 ** np.minimum(exponents, 40) if slot >= 0 else np.ones((1, count))
+
+        double, single = gaussians.DOUBLE_LANES, gaussians.SINGLE_LANES
         controlled = layout.is_controlled()
-        radius = math.sqrt(np.max(np.sum(centres**2, axis=0)))
         basis = gaussians.Gaussians(
             count=count,
             origin=constant(origin),
-            scale=constant(np.full(len(origin), scale)),
-            centres=_tiles(centres, gaussians.DOUBLE_LANES, np.float64),
-            single_centres=_tiles(centres, gaussians.SINGLE_LANES, np.float32),
-            action_factors=_tiles(
-                0.5 ** np.minimum(gaps**2, 40), gaussians.SINGLE_LANES, np.float32
-            ),
+            scale=scale,
+            offsets=_tiles(offsets, double, np.float64).ravel(),
+            slopes=_tiles(-2 * scale * centres, double, np.float64),
+            single_offsets=_tiles(without_action, single, np.float32).ravel(),
+            single_slopes=_tiles(-2 * scale * centres, single, np.float32),
+            action_factors=_tiles(factors, single, np.float32),
             first_action=low - margin,
-            fixed=constant(np.flatnonzero(~controlled), np.int64),
-            moving=constant(np.setdiff1d(np.flatnonzero(controlled), slot), np.int64),
-            # Rounding grows with the distances summed and with their number; tests hold it to this.
-            relative_error=_SINGLE_ROUNDING * (4 + 2 * radius + math.sqrt(len(origin)) / 4),
-            values=zeros(round_up(count, gaussians.DOUBLE_LANES)),
-            weights=zeros(round_up(count, gaussians.SINGLE_LANES)),
+            fixed=constant(coordinates[~controlled], np.int64),
+            moving=constant(coordinates[controlled & (coordinates != slot)], np.int64),
+            # Rounding grows with the terms of the exponent and with their number.
+            relative_error=_SINGLE_ROUNDING * (4 + offsets.max() * (2 + math.sqrt(len(origin)))),
+            values=zeros(round_up(count, double)),
+            weights=zeros(round_up(count, single), np.float32),
+            shared=zeros(single, np.float32),
+            rows=zeros((layout.max_rows, single), np.float32),
+            places=zeros(layout.max_candidates, np.int32),
         )
         return Term.of(gaussians.encode, gaussians.score, basis, np.ones(count, bool))

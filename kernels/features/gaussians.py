@@ -10,86 +10,139 @@ from typing import Any
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Floats3, Ints, Singles, Singles3
+from fastndp_kernels.arrays import (
+    Floats,
+    Floats3,
+    Ints,
+    Ints32,
+    Singles,
+    Singles2,
+    Singles3,
+    dot,
+)
 from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.menu import Menu
-from fastndp_kernels.simd import copy, half_power, load, maximum, narrow, splat, store, total
+from fastndp_kernels.menu import Menu, take
+from fastndp_kernels.simd import copy, half_power, load, load_one, maximum, splat, store, total
 from fastndp_kernels.structs import Struct
 
 DOUBLE_LANES = 32
 SINGLE_LANES = 64
+_PART = 16  # lanes at a time, where a whole tile would not fit in the registers
 
 
 class Gaussians(Struct):
-    """Gaussian l is 2^-|x - centre l|², where x = (post - origin) * scale."""
+    """Gaussian l is 2^-(scale |x - centre l|²), where x = post - origin.
+
+    The exponent is expanded: scale |x|² + offset l + x · slopes l.
+    """
 
     count: int
     origin: Floats
-    scale: Floats
-    centres: Floats3  # [tile, coordinate, lane]
-    single_centres: Singles3  # likewise
+    scale: float
+    offsets: Floats  # padded to whole tiles
+    slopes: Floats3  # [tile, coordinate, lane]
+    single_offsets: Singles  # these leave the action out
+    single_slopes: Singles3
     action_factors: Singles3  # [tile, action - first_action, lane], for whole actions
     first_action: float
     fixed: Ints  # coordinates that all candidates share
     moving: Ints  # the others, but for the action slot
     relative_error: float
     values: Floats  # scratch, padded to whole tiles
-    weights: Floats  # likewise
+    weights: Singles  # likewise
+    shared: Singles  # scratch: a tile's exponents over the fixed coordinates
+    rows: Singles2  # scratch: a tile's weighted Gaussians for each row
+    places: Ints32  # scratch: each candidate's line of action_factors
+
+
+@inline
+def _evaluate(basis: Gaussians, post: Floats) -> None:
+    origin, values = basis.origin, basis.values
+    length = 0.0
+    for tile in range(len(basis.slopes)):
+        slopes, length = basis.slopes[tile], 0.0
+        exponent = load(basis.offsets, tile * DOUBLE_LANES, DOUBLE_LANES)
+        for j in range(len(origin)):
+            x = load_one(post, j) - load_one(origin, j)
+            length += x * x
+            exponent += x * load(slopes, j * DOUBLE_LANES, DOUBLE_LANES)
+        store(values, tile * DOUBLE_LANES, exponent)
+    for at in range(0, len(values), _PART):
+        store(values, at, half_power(load(values, at, _PART) + basis.scale * length))
 
 
 @kernel
 def encode(basis: Gaussians, post: Floats, phi: Floats) -> None:
-    centres, origin, scale = basis.centres, basis.origin, basis.scale
-    for tile in range(len(centres)):
-        own, distance = centres[tile], splat(0.0, DOUBLE_LANES)
-        for j in range(len(origin)):
-            gap = load(own, j * DOUBLE_LANES, DOUBLE_LANES) - (post[j] - origin[j]) * scale[j]
-            distance += gap * gap
-        store(basis.values, tile * DOUBLE_LANES, half_power(distance))
+    _evaluate(basis, post)
     copy(basis.values[: basis.count], phi)
 
 
-@inline
-def _squared_gap(basis: Gaussians, centres: Singles, j: int, value: float) -> Any:
-    at = np.uint64(j)
-    x = (value - basis.origin[at]) * basis.scale[at]
-    gap = load(centres, j * SINGLE_LANES, SINGLE_LANES) - x
-    return gap * gap
+@kernel
+def _score_one_by_one(basis: Gaussians, menu: Menu, weights: Floats) -> None:
+    for index in range(menu.count):
+        take(menu, index)
+        _evaluate(basis, menu.post)
+        menu.scores[index] += dot(basis.values[: basis.count], weights)
 
 
 @inline
-def _distance(
-    basis: Gaussians, centres: Singles, coordinates: Ints, post: Floats, start: Any
-) -> Any:
-    for j in coordinates:
-        start += _squared_gap(basis, centres, j, post[np.uint64(j)])
-    return start
+def _find_places(basis: Gaussians, menu: Menu) -> bool:
+    """False if an action is fractional, or beyond the table."""
+    actions, places, found = menu.actions, basis.places, True
+    first, last = basis.first_action, basis.action_factors.shape[1] - 1.0
+    for index in range(menu.count):
+        wanted = actions[index] - first
+        place = np.int32(min(max(wanted, 0.0), last))
+        places[index] = place
+        found &= place == wanted
+    return found
+
+
+@inline
+def _exponents(basis: Gaussians, slopes: Singles2, which: Ints, post: Floats, start: Any) -> Any:
+    length = np.float32(0)
+    for at in range(len(which)):
+        j = load_one(which, at)
+        x = np.float32(load_one(post, j) - load_one(basis.origin, j))
+        length += x * x
+        start += x * load(slopes, j * SINGLE_LANES, SINGLE_LANES)
+    return start + np.float32(basis.scale) * length
+
+
+@inline
+def _weigh_rows(basis: Gaussians, menu: Menu, tile: int) -> None:
+    slopes, rows, first = basis.single_slopes[tile], basis.rows, tile * SINGLE_LANES
+    offsets = load(basis.single_offsets, first, SINGLE_LANES)
+    store(basis.shared, 0, _exponents(basis, slopes, basis.fixed, menu.posts[0], offsets))
+    for row in range(menu.rows):
+        shared = load(basis.shared, 0, SINGLE_LANES)
+        exponents = _exponents(basis, slopes, basis.moving, menu.posts[row], shared)
+        store(rows, row * SINGLE_LANES, exponents)
+    for at in range(0, menu.rows * SINGLE_LANES, _PART):
+        weights = load(basis.weights, first + (at & (SINGLE_LANES - 1)), _PART)
+        store(rows, at, weights * half_power(load(rows, at, _PART)))
 
 
 @kernel
 def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
-    copy(weights[: basis.count], basis.weights)
-    scores, actions, firsts, slot = menu.scores, menu.actions, menu.firsts, menu.action_slot
-    zero, size = splat(np.float32(0), SINGLE_LANES), 0.0
-    first_action, known = basis.first_action, basis.action_factors.shape[1]
-    for tile in range(len(basis.single_centres)):
-        centres, factors = basis.single_centres[tile], basis.action_factors[tile]
-        own = narrow(load(basis.weights, tile * SINGLE_LANES, SINGLE_LANES))
-        shared = _distance(basis, centres, basis.fixed, menu.posts[0], zero)
-        size += total(maximum(own, 0.0 - own))
-        for row in range(menu.rows):
-            weighted = own * half_power(
-                _distance(basis, centres, basis.moving, menu.posts[row], shared)
-            )
-            for index in range(np.uint64(firsts[row]), np.uint64(firsts[row + 1])):
-                place = actions[index] - first_action
-                if slot < 0:
-                    value = total(weighted)
-                elif place >= 0 and place < known and int(place) == place:
-                    value = total(weighted * load(factors, int(place) * SINGLE_LANES, SINGLE_LANES))
-                else:
-                    value = total(
-                        weighted * half_power(_squared_gap(basis, centres, slot, actions[index]))
-                    )
-                scores[index] += value
-    return basis.relative_error * size
+    # Without an action slot the places stay 0, and the table is one line of ones.
+    if menu.action_slot >= 0 and not _find_places(basis, menu):
+        _score_one_by_one(basis, menu, weights)
+        return 0.0
+    singles, rows, scores = basis.weights, basis.rows, menu.scores
+    for at in range(basis.count):
+        singles[at] = weights[at]
+    for tile in range(len(basis.single_slopes)):
+        _weigh_rows(basis, menu, tile)
+        factors = basis.action_factors[tile]
+        for index in range(menu.count):
+            row = load_one(menu.row_of, index) * SINGLE_LANES
+            line = np.int64(load_one(basis.places, index)) * SINGLE_LANES
+            value = load(rows, row, 8) * load(factors, line, 8)
+            for at in range(8, SINGLE_LANES, 8):
+                value += load(rows, row + at, 8) * load(factors, line + at, 8)
+            scores[index] += total(value)
+    size = splat(np.float32(0), _PART)
+    for at in range(0, len(singles), _PART):
+        size += maximum(load(singles, at, _PART), 0.0 - load(singles, at, _PART))
+    return basis.relative_error * total(size)

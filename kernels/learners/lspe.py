@@ -1,12 +1,13 @@
 """λ-LSPE with one update a transition: step 6 of section 2.4 in Patrinos and Sarimveis (2005).
 
-The work is bound by cache traffic, so each matrix is read and written once a transition. For
-that, B⁻¹'s rank-one term waits in `held` and is applied during the next transition's pass.
+The work is bound by cache traffic. So the rank-one terms of A and of B⁻¹ are held back, counted
+separately in each product, and added `HELD` at a time: most transitions only read the matrices.
 """
 
 import math
+from typing import Any
 
-from fastndp_kernels.arrays import Floats, Floats3, fill
+from fastndp_kernels.arrays import Floats, Floats2, Floats3, fill
 from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.schedule import Schedule, value_at
@@ -14,10 +15,16 @@ from fastndp_kernels.simd import decayed, load, load_one, splat, store, total
 from fastndp_kernels.structs import Struct
 
 LANES = FEATURE_PADDING
+HELD = 4
+_HALF = LANES // 2
 
 
 class Lspe(Struct):
-    """Matrices are in panels of rows: m[i // LANES, j, i % LANES] is element (i, j)."""
+    """Matrices are in panels of rows: m[i // LANES, j, i % LANES] is element (i, j).
+
+    Over the rows k written since the last addition, A = a - Σ traces[k] differences[k]' and
+    B⁻¹ = inverse - Σ gains[k] gains[k]'.
+    """
 
     weights: Floats
     step: Schedule
@@ -25,69 +32,98 @@ class Lspe(Struct):
     delta: float
     a: Floats3
     b: Floats
-    inverse: Floats3  # B⁻¹ + held held'
-    held: Floats
-    trace: Floats
-    difference: Floats  # scratch: α phi_next - phi
+    inverse: Floats3
+    traces: Floats2
+    differences: Floats2  # phi - α phi_next
+    gains: Floats2
     residual: Floats  # scratch: A w + b
-    gain: Floats  # scratch: B⁻¹ phi
+    projections: Floats  # scratch: the held terms' products with a vector
     count: int = 0
 
 
 @inline
-def _pass_over_a(learner: Lspe, transition: Transition) -> None:
-    """residual = A w + b; then A += z difference' and b += z cost."""
-    weights, difference, phi = learner.weights, learner.difference, transition.phi
-    decay = 0.0 if transition.first else learner.decay
-    for i in range(0, len(weights), LANES):
-        ahead = transition.discount * load(transition.phi_next, i, LANES)
-        store(difference, i, ahead - load(phi, i, LANES))
+def _dot(rows: Any, first: int, vector: Floats) -> float:
+    product = splat(0.0, LANES)
+    for i in range(0, len(vector), LANES):
+        product += load(rows, first + i, LANES) * load(vector, i, LANES)
+    return total(product)
+
+
+@inline
+def _subtract_held(matrix: Floats3, left: Floats2, right: Floats2) -> None:
+    size = left.shape[1]
+    for i in range(0, size, _HALF):
+        panel, lane = matrix[i // LANES], i % LANES
+        l0, l1 = load(left, i, _HALF), load(left, size + i, _HALF)
+        l2, l3 = load(left, 2 * size + i, _HALF), load(left, 3 * size + i, _HALF)
+        for j in range(size):
+            column = load(panel, j * LANES + lane, _HALF) - l0 * load_one(right, j)
+            column = column - l1 * load_one(right, size + j) - l2 * load_one(right, 2 * size + j)
+            store(panel, j * LANES + lane, column - l3 * load_one(right, 3 * size + j))
+
+
+@inline
+def _find_residual(learner: Lspe, held: int) -> None:
+    weights, size = learner.weights, len(learner.weights)
+    for k in range(held):
+        learner.projections[k] = _dot(learner.differences, k * size, weights)
     for tile in range(len(learner.a)):
         panel, i = learner.a[tile], tile * LANES
-        trace = decayed(load(learner.trace, i, LANES), decay) + load(phi, i, LANES)
-        store(learner.trace, i, trace)
         even, odd = load(learner.b, i, LANES), splat(0.0, LANES)
-        store(learner.b, i, even + trace * transition.cost)
-        for j in range(0, len(weights), 2):
-            column = load(panel, j * LANES, LANES)
-            even += column * load_one(weights, j)
-            store(panel, j * LANES, column + trace * load_one(difference, j))
-            column = load(panel, (j + 1) * LANES, LANES)
-            odd += column * load_one(weights, j + 1)
-            store(panel, (j + 1) * LANES, column + trace * load_one(difference, j + 1))
+        for j in range(0, size, 2):
+            even += load(panel, j * LANES, LANES) * load_one(weights, j)
+            odd += load(panel, (j + 1) * LANES, LANES) * load_one(weights, j + 1)
+        for k in range(held):
+            odd -= load(learner.traces, k * size + i, LANES) * load_one(learner.projections, k)
         store(learner.residual, i, even + odd)
 
 
 @inline
-def _pass_over_inverse(learner: Lspe, phi: Floats, step: float) -> None:
-    """Bring B⁻¹ up to date, move the weights by B⁻¹ residual, and find gain = B⁻¹ phi."""
-    held, residual = learner.held, learner.residual
+def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
+    """w += step B⁻¹ residual. The same pass leaves B⁻¹ phi in the next row of `gains`."""
+    residual, gains, projections = learner.residual, learner.gains, learner.projections
+    size, step = len(phi), value_at(learner.step, learner.count)
+    for k in range(held):
+        projections[k] = _dot(gains, k * size, residual)
+        projections[HELD + k] = _dot(gains, k * size, phi)
     for tile in range(len(learner.inverse)):
         panel, i = learner.inverse[tile], tile * LANES
-        own = load(held, i, LANES)
         move = gain = splat(0.0, LANES)
-        for j in range(len(held)):
-            column = load(panel, j * LANES, LANES) - own * load_one(held, j)
-            store(panel, j * LANES, column)
+        for j in range(size):
+            column = load(panel, j * LANES, LANES)
             move += column * load_one(residual, j)
             gain += column * load_one(phi, j)
+        for k in range(held):
+            column = load(gains, k * size + i, LANES)
+            move -= column * load_one(projections, k)
+            gain -= column * load_one(projections, HELD + k)
         store(learner.weights, i, load(learner.weights, i, LANES) + step * move)
-        store(learner.gain, i, gain)
+        store(gains, held * size + i, gain)
 
 
 @kernel
 def update(learner: Lspe, transition: Transition) -> None:
-    phi, gain = transition.phi, learner.gain
-    _pass_over_a(learner, transition)
-    _pass_over_inverse(learner, phi, value_at(learner.step, learner.count))
-    learner.count += 1
+    phi, size, held = transition.phi, len(transition.phi), learner.count & (HELD - 1)
+    due = held == 0 and learner.count > 0  # each matrix is then read while it is still in cache
+    if due:
+        _subtract_held(learner.a, learner.traces, learner.differences)
+    _find_residual(learner, held)
+    if due:
+        _subtract_held(learner.inverse, learner.gains, learner.gains)
+    _move_weights(learner, phi, held)
+
     # Sherman-Morrison. Splitting the denominator between both factors keeps B⁻¹ exactly symmetric.
-    product = splat(0.0, LANES)
-    for i in range(0, len(phi), LANES):
-        product += load(gain, i, LANES) * load(phi, i, LANES)
-    scale = 1 / math.sqrt(1 + total(product))
-    for i in range(0, len(phi), LANES):
-        store(learner.held, i, scale * load(gain, i, LANES))
+    row, last_row = held * size, ((held - 1) & (HELD - 1)) * size
+    scale = 1 / math.sqrt(1 + _dot(learner.gains, row, phi))
+    decay = 0.0 if transition.first else learner.decay
+    for i in range(0, size, LANES):
+        now, ahead = load(phi, i, LANES), load(transition.phi_next, i, LANES)
+        trace = decayed(load(learner.traces, last_row + i, LANES), decay) + now
+        store(learner.traces, row + i, trace)
+        store(learner.differences, row + i, now - transition.discount * ahead)
+        store(learner.b, i, load(learner.b, i, LANES) + trace * transition.cost)
+        store(learner.gains, row + i, scale * load(learner.gains, row + i, LANES))
+    learner.count += 1
 
 
 @kernel
@@ -96,7 +132,6 @@ def settle(learner: Lspe, forget: bool) -> None:
         return
     learner.count = 0
     fill(learner.b, 0.0)
-    fill(learner.held, 0.0)
     for j in range(len(learner.b)):
         for tile in range(len(learner.a)):
             fill(learner.a[tile, j], 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastndp_kernels.arrays import Floats, fill
 from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.menu import Menu, add, vary
+from fastndp_kernels.menu import Menu, add, vary_rising
 from fastndp_kernels.simd import copy, load, maximum, minimum, splat, store, total
 from fastndp_kernels.streams import Law, Stream, draw, jitter, normal
 from fastndp_kernels.structs import Struct
@@ -159,12 +159,7 @@ def candidates(levels: Levels, state: Floats, menu: Menu) -> None:
         kept = state[0] - shipped if model.warehouse_delay == 0 else 0.0
         order = _order_up_to(model, warehouse_levels[0], left)
         ship(model, state, shipped, add(menu, kept + order, 0.0))
-        limit = order_limit(model, left)
-        for index in range(1, len(warehouse_levels)):
-            larger = min(warehouse_levels[index] - left, limit)
-            if larger > order:
-                order = larger
-                vary(menu, kept + order, 0.0)
+        vary_rising(menu, warehouse_levels[1:], kept - left, kept + order_limit(model, left))
         if shipped == state[0]:
             break
 
