@@ -74,6 +74,7 @@ class View:
     action_slot: int = -1  # an output that is the action itself, if no other depends on the action
     controlled: tuple[int, ...] | None = None
     score: Bound | None = None  # a quicker way to score a menu by the outputs, used as features
+    step: Bound | None = None  # replaces the model's in training, if the outputs are the features
 
 
 @dataclass(frozen=True)

@@ -23,4 +23,5 @@ class Custom(FeatureSettings):
         view = find_view(model, self.on)
         basis = combine.Function(function=view.encode, values=zeros(view.size))
         score = view.score or Bound(combine.score_function, basis)
-        return Term(Bound(combine.encode_function, basis), score, np.ones(view.size, bool))
+        encode = Bound(combine.encode_function, basis)
+        return Term(encode, score, np.ones(view.size, bool), step=view.step)
