@@ -9,7 +9,17 @@ import click
 
 from bench import report
 
-SECTIONS = ("paper",)
+SECTIONS = (
+    "paper",
+    "peers",
+    "exact",
+    "tetris",
+    "cores",
+    "commands",
+    "calls",
+    "scaling",
+    "combinations",
+)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -36,8 +46,11 @@ def main(
     results: dict[str, list[report.Row]] = {}
     for name in sections or SECTIONS:
         began = time.monotonic()
-        with working(progress=False), one_blas_thread():
-            results[name] = importlib.import_module(f"bench.{name}").run(quick)
+        with working(progress=False, threads=1), one_blas_thread():
+            section = importlib.import_module(f"bench.{name}")
+            results[name] = section.run(quick)
+        if hasattr(section, "draw"):
+            section.draw(results[name], path.with_name(f"{path.stem}-{name}.png"))
         click.echo(
             f"## {name} ({time.monotonic() - began:.0f} s)\n\n{report.table(results[name])}\n"
         )

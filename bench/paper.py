@@ -66,17 +66,12 @@ def check_twin(module: Any, job: Job) -> None:
 
 def run(quick: bool) -> list[Row]:
     duration, rounds = (0.15, 3) if quick else (0.4, 5)
-    baseline = {"search": "pattern"}
-    paper = prepared("paper", baseline=baseline)
-    block = {"kind": "block-lspe", "trace_decay": 0.8}
+    paper, block = prepared("paper"), {"kind": "block-lspe", "trace_decay": 0.8}
     cases = {
         "train paper": (paper, 5),
-        "paper, block λ-LSPE": (prepared("paper", baseline=baseline, learner=block), 10),
-        "paper, 256 features": (
-            prepared("paper", baseline=baseline, features={"gaussians": 255}),
-            3,
-        ),
-        "paper, retailer-46": (prepared("paper", baseline=baseline, model=_LONG_DELAYS), 3),
+        "paper, block λ-LSPE": (prepared("paper", learner=block), 10),
+        "paper, 256 features": (prepared("paper", features={"gaussians": 255}), 3),
+        "paper, retailer-46": (prepared("paper", model=_LONG_DELAYS), 3),
     }
     rows = []
     for work, (job, target) in cases.items():

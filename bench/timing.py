@@ -3,9 +3,11 @@
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from fastndp.progress import working
+from fastndp.errors import DivergedError
+from fastndp.policy import kernel_errors
 from fastndp.run import plan
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
@@ -14,6 +16,9 @@ from fastndp_kernels import loop
 
 Row = dict[str, Any]
 Timer = Callable[[], float]  # does some work, and returns its seconds a unit
+
+wall = time.perf_counter
+SHORT_BASELINE = {"search": "pattern", "steps": 2000}  # tuning it is not what is timed
 
 
 def row(work: str, ours: float, peer: str, theirs: float, target: float, **more: Any) -> Row:
@@ -28,46 +33,72 @@ def interleave(*timers: Timer, rounds: int) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
+def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> float:
     began = clock()
     work()
     return clock() - began
 
 
-def paced(advance: Callable[[int], Any], duration: float) -> Timer:
+@dataclass
+class Timed:
+    """A timer that keeps the last result, for comparing answers."""
+
+    work: Callable[[], Any]
+    clock: Callable[[], float] = time.process_time
+    result: Any = None
+
+    def __call__(self) -> float:
+        return seconds(lambda: setattr(self, "result", self.work()), self.clock)
+
+
+def paced(advance: Callable[[int], Any], duration: float, least: int = 1) -> Timer:
     """Warms `advance(count)` up, and times as many units as take about `duration` of CPU."""
     advance(1)
-    count = 1
+    count = least
 
     def timer() -> float:
-        return seconds(lambda: advance(count), time.process_time) / count
+        return seconds(lambda: advance(count)) / count
 
     while (each := timer()) * count < duration / 4:
         count *= 3
-    count = max(1, round(duration / each))
+    count = least * max(1, round(duration / each / least))
     return timer
 
 
 def prepared(target: Any, **settings: Any) -> Job:
     """A run that is ready to learn."""
-    job = plan(target, settings)._job
-    with working(progress=False):
-        pipeline.prepare(job)
+    job = plan(target, {"baseline": SHORT_BASELINE, **settings})._job
+    pipeline.prepare(job)
     return job
 
 
 class Ours:
     """The loop that `fastndp train` runs."""
 
-    def __init__(self, job: Job, duration: float) -> None:
+    def __init__(self, job: Job, duration: float, least: int = 1) -> None:
         self.sim = Learning(job).sim
-        self.timer = paced(lambda count: loop.advance(self.sim, count), duration)
+        self.timer = paced(lambda count: loop.advance(self.sim, count), duration, least)
 
     @property
     def candidates(self) -> float:
         return self.sim.listed / self.sim.time
 
 
+def loop_row(work: str, target: Any, duration: float, **settings: Any) -> Row:
+    """The time of a transition."""
+    job = prepared(target, **settings)
+    # Shorter than a block, a timing would miss the solve.
+    least = getattr(job.settings.learner, "block", 1)
+    try:
+        with kernel_errors():
+            ours = Ours(job, duration, least)
+            (each,) = interleave(ours.timer, rounds=3)
+    except DivergedError:
+        return {"work": work, "note": "diverged"}
+    note = f"{job.basis.size:,} features, {ours.candidates:.1f} candidates a step"
+    return {"work": work, "ours": each, "candidates": ours.candidates, "note": note}
+
+
 def require(same: Any, what: str) -> None:
     if not same:
-        raise AssertionError(f"the answers differ: {what}")
+        raise AssertionError(f"a check failed: {what}")

@@ -54,7 +54,7 @@ def measure_peak() -> dict[str, float]:
         times = []
         for _ in range(_PEAK_TRIES):
             began = time.perf_counter()
-            function(values, _PEAK_ROUNDS)  # type: ignore[operator]
+            function(values, _PEAK_ROUNDS)  # type: ignore[arg-type]
             times.append(time.perf_counter() - began)
         rates[name] = 2 * len(values) * _PEAK_ROUNDS / min(times)
     return rates

@@ -86,7 +86,7 @@ def _axes(grid: Any, seeds: int) -> dict[str, list[Any]]:
     if not isinstance(grid, Mapping) or not all(isinstance(key, str) for key in grid):
         raise InputError('grid: should map keys to lists, as in {"model.stores": [5, 10]}')
     for key, values in grid.items():
-        listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0)
+        listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) > 0
         if not listed or not len(values):
             raise InputError(f"grid: {key} should have a list of one or more values")
     _require_few(seeds * math.prod(map(len, grid.values())))

@@ -77,6 +77,8 @@ class _Foreman:
             raise InputError(f"{folder} now holds a run with other settings")
         if run.finished:
             trial.report, trial.checks = run.report, run.checks
+            if not (folder / folders.REPORT).exists():  # killed between its last two files
+                folders.write_json(folder / folders.REPORT, run.report)
 
     def _fail(self, trial: Trial, error: BaseException) -> None:
         trial.error = describe_failure(error)
@@ -84,13 +86,13 @@ class _Foreman:
         logging.getLogger("fastndp").warning("A run failed (%s): %s", where, trial.error)
 
     def _order(self, trial: Trial) -> Order:
-        place = self.out and Place(self.out / trial.folder, self.out / _MARKER, self.token)
+        place = Place(self.out / trial.folder, self.out / _MARKER, self.token) if self.out else None
         return Order(trial.description, self.models[trial.point], place)
 
     def _file(self, trial: Trial, future: Future[Any]) -> None:
         try:
             sent = future.result()
-            run = sent and Run(*sent, trial.point.model)
+            run = sent and Run(sent[0], sent[1], trial.point.model)
             if self.out is None:
                 trial.run, trial.report, trial.checks = run, run.report, run.checks
                 return

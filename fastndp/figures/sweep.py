@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from fastndp.evaluation import Estimate
 from fastndp.figures import literal, new_figure, save
 from fastndp.sweep_plan import Point, label
 from fastndp.sweep_results import FIGURES, Row, Sweep, Trial
@@ -87,23 +86,21 @@ def comparison_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
 def learning_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
     settings, remark = _best(sweep, settings, _MOST_CURVES)
     figure = new_figure(8, 4.2 + 0.25 * len(settings))
-    axes, sign, means = figure.subplots(), 1 if sweep.measure == "cost" else -1, []
+    axes, sign, drawn = figure.subplots(), 1 if sweep.measure == "cost" else -1, []
     for at, (point, trials, _) in enumerate(settings):
         checks = [trial.checks for trial in trials if trial.checks]
         # A run that recovered from divergence may lack a check.
         times = sorted(set.intersection(*(set(each["transitions"]) for each in checks)))
         costs = sign * np.array([c["cost"][np.isin(c["transitions"], times)] for c in checks])
-        axes.plot(times, costs.mean(axis=0), marker=".", color=f"C{at}", label=_name(point))
-        means += list(costs.mean(axis=0))
-        if len(checks) > 1:
-            low, high = np.transpose([Estimate(column).interval() for column in costs.T])
-            axes.fill_between(times, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
-    if _is_wide(means):
+        low, median, high = np.quantile(costs, [0, 0.5, 1], axis=0)
+        axes.plot(times, median, marker=".", color=f"C{at}", label=_name(point))
+        axes.fill_between(times, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
+        drawn += [*low, *high]
+    if _is_wide(drawn):
         axes.set_yscale("log")
-        axes.set_ylim(min(means) / 1.2, max(means) * 1.2)
     axes.set(xlabel="transitions", ylabel=f"{sweep.measure} of the greedy policy")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set_title(f"Validation: means over seeds, with 95% intervals{remark}")
+    axes.set_title(f"Validation: the median and range over seeds{remark}")
     figure.legend(loc="outside lower center")
     return figure
 
