@@ -8,7 +8,7 @@ import numpy as np
 import fastndp
 from bench.timing import SHORT_BASELINE, Row, Timed, interleave, paced
 
-_BATCH = 10_000
+_BATCH, _STEPS = 10_000, 50_000
 _SHORT_RUN = {
     "transitions": 30_000,
     "baseline": SHORT_BASELINE,
@@ -38,9 +38,11 @@ def _policy_rows(preset: str, duration: float) -> list[Row]:
     model, policy = run.model, run.policy
     visited = model.to_public_states(run.record.arrays["pilot/states"])
     states = np.resize(visited, (_BATCH, visited.shape[1]))
-    evaluation = Timed(lambda: fastndp.evaluate(model, policy, paths=20, steps=2000))
+    # Episodes may be short, and then more of them are needed to hide the fixed cost of a call.
+    paths = _STEPS * 10 // fastndp.evaluate(model, policy, paths=10, steps=2000).steps
+    evaluation = Timed(lambda: fastndp.evaluate(model, policy, paths=paths, steps=2000))
     whole = _each(evaluation, duration)
-    steps = evaluation.result.steps + 20 * model.warmup
+    steps = evaluation.result.steps + paths * model.warmup
     return [
         {"work": f"evaluate {preset}, a step", "ours": whole / steps},
         {

@@ -34,7 +34,7 @@ def run(quick: bool) -> list[Row]:
             run_search(job)
         return job.record.arrays["weights/searched"].tobytes()
 
-    settings = {
+    settings: dict[str, Any] = {
         "transitions": 500_000,
         "baseline": SHORT_BASELINE,
         "evaluation": {"paths": 10},

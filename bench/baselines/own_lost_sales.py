@@ -28,7 +28,7 @@ def base_stock(p: Any, state: np.ndarray, menu: Any) -> None:
 
 
 def step(p: Any, post: np.ndarray, rng: Any, state: np.ndarray) -> tuple[float, bool]:
-    left = post[0] - rng.choice(p.demand)
+    left = post[0] - np.searchsorted(p.at_most, rng.uniform(), side="right")
     for due in range(len(state)):
         state[due] = post[due + 1]
     state[0] += max(left, 0.0)
@@ -49,5 +49,8 @@ def copy_of(model: fastndp.LostSales) -> fastndp.Model:
         max_candidates=model.order_limit + 1,
         max_levels=[model.position_limit],
         warmup=model.warmup,
-        params={"demand": model.demand_probabilities, **{key: getattr(model, key) for key in keys}},
+        params={
+            "at_most": model.demand_probabilities.cumsum(),
+            **{key: getattr(model, key) for key in keys},
+        },
     )
