@@ -19,14 +19,17 @@ from fastndp.run import plan
 from fastndp.simulation import new_log
 
 _MUSHROOM = Path(__file__).parent / "baselines" / "td_mushroom.py"
-_MUSHROOM_FORMS = {"own": "MushroomRL", "vectorised": "MushroomRL, features vectorised by us"}
+_MUSHROOM_FORMS = {
+    "own": "MushroomRL, its fastest Gaussians",
+    "vectorised": "MushroomRL, features vectorised by us",
+}
 _TD = "TD(λ), the paper's features and controls"
 _PATHS = 1000
 
 
 def _mushroom(python: str, file: Path, form: str, ours: Ours, rounds: int) -> list[float]:
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    environment = {**os.environ, "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1"}
+    environment = {**os.environ, "PYTHONPATH": "", "OMP_NUM_THREADS": "1"}
     with subprocess.Popen([python, _MUSHROOM, file, form], env=environment, **pipes) as peer:
 
         def timer() -> float:

@@ -113,9 +113,11 @@ def _serve() -> None:
 def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError("a Dask cluster needs: pip install 'fastndp[dask]'") from None
     try:
+        get_address_host_port(address)  # given a malformed one, the client hangs as it closes
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None

@@ -256,6 +256,7 @@ def test_dask_cluster_without_our_disk_survives_a_killed_worker(tmp_path, no_fig
         ({"seed": 3}, "seeds"),
         ({"workers": 0}, "workers"),
         ({"executor": 3}, "executor"),
+        ({"executor": "nonsense://"}, "Dask"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, changes, words):

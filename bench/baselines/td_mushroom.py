@@ -14,7 +14,7 @@ from mushroom_rl.algorithms.value import SARSALambdaContinuous
 from mushroom_rl.approximators.parametric import LinearApproximator
 from mushroom_rl.core import Core, Environment, MDPInfo
 from mushroom_rl.features import Features
-from mushroom_rl.features.basis import GaussianRBF, PolynomialBasis
+from mushroom_rl.features.tensors import ConstantTensor, GaussianRBFTensor
 from mushroom_rl.policy import EpsGreedy
 from mushroom_rl.utils.parameters import Parameter
 from mushroom_rl.utils.spaces import Box, Discrete
@@ -35,9 +35,9 @@ class Replay(Environment):
 
 
 def _features(form: str, centres: np.ndarray, scale: float) -> Any:
-    if form == "own":
-        gaussians = [GaussianRBF(centre, scale) for centre in centres]
-        return Features(basis_list=[PolynomialBasis(), *gaussians])
+    if form == "own":  # several times quicker than its list of GaussianRBF objects
+        gaussians = GaussianRBFTensor(centres, np.full(centres.shape[1], scale))
+        return Features(tensor_list=[ConstantTensor(), gaussians])
 
     def at_once(state: np.ndarray) -> np.ndarray:
         gaps = centres - state

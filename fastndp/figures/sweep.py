@@ -29,7 +29,7 @@ def _best(sweep: Sweep, settings: list[_Setting], most: int) -> tuple[list[_Sett
 
 
 def _name(point: Point) -> str:
-    return literal(textwrap.fill(label(point.values), 70, max_lines=2, placeholder=" …"))
+    return literal(textwrap.fill(label(point.values), 48, max_lines=3, placeholder=" …"))
 
 
 def _is_wide(values: Any) -> bool:
@@ -56,7 +56,7 @@ def comparison_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
     settings, remark = _best(sweep, settings, _MOST_ROWS)
     measure, rows = sweep.measure, [row for *_, row in settings]
     saves = measure == "cost" and any(row["saving"] is not None for row in rows)
-    figure = new_figure(11 if saves else 8, 1.8 + 0.4 * len(settings))
+    figure = new_figure(11 if saves else 8, 1.8 + 0.5 * len(settings))
     panels = figure.subplots(1, 1 + saves, sharey=True, squeeze=False)[0]
     if _is_wide(_draw_seeds(panels[0], settings, measure)):
         panels[0].set_xscale("log")
