@@ -9,7 +9,7 @@ from fastndp.exact.process import BYTES_A_STATE, WORK_A_CALL, Process
 from fastndp.exact.spaces import BoxSpace
 from fastndp.models.lost_sales import LostSales
 from fastndp.models.machines import Machines
-from fastndp_kernels.arrays import Floats, Ints32, constant, zeros
+from fastndp_kernels.arrays import Floats, Ints32, constant, round_up, zeros
 from fastndp_kernels.exact import lost_sales, machines
 from fastndp_kernels.structs import Struct
 
@@ -47,9 +47,10 @@ class Grid(Process):
 
 
 def lost_sales_grid(model: LostSales, options: Options) -> Grid:
-    height, orders, dues = model.position_limit + 1, model.order_limit + 1, model.lead_time - 1
+    lanes, orders, dues = lost_sales.LANES, model.order_limit + 1, model.lead_time - 1
+    height = round_up(model.position_limit + 1, lanes)
     size = height * orders**dues
-    options.require_room(size, size * BYTES_A_STATE, "a box of ")
+    options.require_room(size, size * BYTES_A_STATE + 8 * orders * height, "a box of ")
     rooms = np.array([model.position_limit])
     for _ in range(dues):
         rooms = np.subtract.outer(rooms, np.arange(orders)).ravel()
@@ -57,9 +58,11 @@ def lost_sales_grid(model: LostSales, options: Options) -> Grid:
     line = lost_sales.Line(
         orders=orders,
         rooms=rooms,
-        at_least=constant(at_least),
+        at_least=constant(np.pad(at_least[1:], (lanes + 1, 0))),
         costs=constant(model.expected_costs(np.arange(height))),
-        means=zeros(height),
+        stocks=constant(np.arange(height)),
+        means=zeros((orders, height + lanes)),
+        gains=zeros(lanes),
     )
     space = BoxSpace(
         [height] + [orders] * dues,

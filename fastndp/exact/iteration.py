@@ -20,8 +20,10 @@ from fastndp_kernels.arrays import Floats, Ints
 
 _ROUNDING = 8 * math.ulp(1.0)  # of a backup, relative to the largest value
 _DAMPED_STEP = 0.8  # a full step would circle for ever on a periodic chain
-_SWEEPS_A_POLICY = {"auto": 30, "modified": 30, "policy": 1000}
+_BATCH = 30  # sweeps
+_BATCHES_A_POLICY = {"auto": 10, "modified": 10, "policy": 30}
 _PARTIAL_EVALUATION = 0.03  # the share of the residual that modified policy iteration leaves
+_SLOW_EVALUATION = 0.4  # if a batch leaves more of the residual, elimination is tried
 _PATIENCE = 1000  # sweeps before a residual that stands still is taken as final
 _STUCK_AVERAGE = (
     "the long-run average cost seems to differ from state to state (the problem is multichain), "
@@ -114,16 +116,20 @@ class _Iteration:
         method = self.options.method
         if self._eliminates and self._eliminate(chain):
             return
-        if method != "policy":
+        # Once improvements add little to the residual, the policy is worth evaluating in full.
+        if method != "policy" and not (self.sweeps > 1 and self.spread < 2 * self._last_spread):
             goal = max(goal, _PARTIAL_EVALUATION * self.spread)
-        for _ in range(_SWEEPS_A_POLICY[method]):
-            self._step()
-            self._measure(chain.back_up)
-            if self.spread <= max(goal, self.rounding):
+        for _ in range(_BATCHES_A_POLICY[method]):
+            before = self.spread
+            for _ in range(_BATCH):
+                self._step()
+                if self.spread <= max(goal, self.rounding):
+                    return
+                self._measure(chain.back_up)
+            if self.spread > _SLOW_EVALUATION * before and method != "policy":
+                if method == "auto" and self._eliminate(chain):
+                    return
                 break
-        else:
-            if method == "auto" and self._eliminate(chain):
-                return
         self._step()
 
     def converge(self, goal: Callable[[], float]) -> None:

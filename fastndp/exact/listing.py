@@ -15,7 +15,6 @@ from fastndp.progress import bar
 from fastndp_kernels.arrays import Floats, Floats2, Ints
 from fastndp_kernels.exact import listing as kernels
 from fastndp_kernels.exact.points import PointSet, include_rows
-from fastndp_kernels.menu import ModelError
 from fastndp_kernels.outcomes import new_outcomes
 from fastndp_kernels.structs import Bound
 
@@ -141,7 +140,9 @@ def list_from(
         _reserve_points(listing.states, len(seeds))
         numbers = _include(listing.states, seeds)
         _run(listing, options, max(options.max_states, len(seeds)))
-    except (ModelError, IndexError) as error:
+    except InputError:
+        raise
+    except (ValueError, IndexError, ZeroDivisionError) as error:
         raise InputError(f"model: {error}{_whereabouts(listing)}") from None
     return listing, numbers
 

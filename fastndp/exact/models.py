@@ -76,6 +76,8 @@ def _rules(model: Problem, policy: Policy | None, options: Options) -> Rules:
     if isinstance(model, Retailer):
         retailer.require_room(model, options)
         return Rules(model, retailer.every_control(model), _outcomes(model))
+    if isinstance(model, Machines):
+        model = model.with_keys({"controls": "all"})
     return Rules(model, Policy.from_parts(model, "controls", model.candidates()), _outcomes(model))
 
 

@@ -8,7 +8,7 @@ from fastndp.exact.listing import Rules, tabulate
 from fastndp.exact.options import Options
 from fastndp.exact.process import Process
 from fastndp.exact.spaces import Space
-from fastndp.policy import Policy
+from fastndp.policy import Policy, kernel_errors
 from fastndp_kernels.exact import lookup
 from fastndp_kernels.structs import Bound
 
@@ -34,9 +34,11 @@ class ExactPolicy(Policy):
     def _act(self, states: np.ndarray) -> np.ndarray:
         try:
             return super()._act(states)
-        except lookup.UnsolvedError:
+        except RunError as error:
+            if not isinstance(error.__cause__, lookup.UnsolvedError):
+                raise
             places = np.empty(len(states), np.int64)
-            with self._scratch_lock:
+            with self._scratch_lock, kernel_errors():
                 lookup.find_choices(self._lookup, self._kernel.menu, states.copy(), places)
         unsolved = places < 0
         further = self._solved_from(states[unsolved])

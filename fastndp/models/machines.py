@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,8 @@ from fastndp_kernels.structs import Bound
 
 _MOST_MACHINES = 16  # a decision has up to 2^machines candidates
 _LARGEST_BUFFER = 1000
-_FLIP_PROBABILITY = 0.03
+_MOST_PARTS = 24  # that the echelon features tell apart
+_FLIPS = 0.05  # flags that the noise flips in a day
 
 
 class Machines(BuiltIn):
@@ -41,6 +42,9 @@ class Machines(BuiltIn):
     demand_probability: Fraction = key(0.5, "chance that a part is demanded")
     holding_cost: NonNegative = key(1.0, "a part left in any buffer at the end of a day")
     shortage_cost: NonNegative = key(40.0, "a sale lost")
+    controls: Literal["all", "release"] | None = key(
+        None, "all, or release (later machines work whenever they may); training's default: release"
+    )
 
     @property
     def state_size(self) -> int:
@@ -48,7 +52,8 @@ class Machines(BuiltIn):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.state_size, 2**self.machines, 2**self.machines)
+        count = 2 if self.controls == "release" else 2**self.machines
+        return Layout(self.state_size, count, count)
 
     @property
     def warmup(self) -> int:
@@ -73,7 +78,11 @@ class Machines(BuiltIn):
         )
 
     def candidates(self) -> Bound:
-        return Bound(kernels.candidates, self.params())
+        listing = kernels.releases if self.controls == "release" else kernels.candidates
+        return Bound(listing, self.params())
+
+    def around(self, levels: Floats) -> Self:
+        return self.with_keys({"controls": self.controls or "release"})
 
     def outcomes(self) -> tuple[Bound, int]:
         return Bound(kernels.outcomes, self.params()), 2 << self.machines
@@ -87,7 +96,8 @@ class Machines(BuiltIn):
         return Policy.from_parts(self, "threshold", Bound(kernels.thresholds, rule), rule.levels)
 
     def noises(self, levels: Floats) -> Mapping[str, Callable[[], Bound]]:
-        flips = kernels.Flips(model=self.params(), probability=_FLIP_PROBABILITY)
+        count = 1 if self.controls == "release" else self.machines
+        flips = kernels.Flips(model=self.params(), probability=_FLIPS / count, machines=count)
         return {"flags": lambda: Bound(kernels.flip, flips)}
 
     def _pairs(self) -> View:
@@ -104,11 +114,29 @@ class Machines(BuiltIn):
         score = Bound(kernels.score_pairs, pairs)
         return View(Bound(kernels.encode_pairs, pairs), count, score=score)
 
+    def _echelons(self) -> View:
+        most = min(self.machines + 2 * self.buffer, _MOST_PARTS)
+        terms = kernels.ECHELON_TERMS * self.machines
+        echelons = kernels.Echelons(
+            model=self.params(), most=most, places=zeros(terms, np.int64), values=zeros(terms)
+        )
+        widths = np.minimum(self.buffer * np.arange(self.machines + 1), most) + 1
+        count = int(2 * widths[1:].sum() + widths[:-1].sum()) + 4 * self.machines
+        score = Bound(kernels.score_echelons, echelons)
+        return View(Bound(kernels.encode_echelons, echelons), count, score=score)
+
     def views(self) -> Mapping[str, Callable[[], View]]:
-        return {"pairs": self._pairs}
+        return {"echelons": self._echelons, "pairs": self._pairs}
 
     def defaults(self) -> dict[str, Any]:
-        return {}
+        return {
+            "transitions": 500_000,
+            "features": {"kind": "custom", "on": "echelons"},
+            "learner": {"block": 5000, "ridge": 1.0},
+            "baseline": {"steps": 400_000},
+            "validation": {"every": 100_000, "paths": 10, "steps": 20_000},
+            "search": {"generations": 30, "paths": 2, "steps": 10_000},
+        }
 
     def shares_controls_with(self, other: Problem) -> bool:
         line = (self.machines, self.buffer)
@@ -119,12 +147,18 @@ class Machines(BuiltIn):
         fill_rate = 1 - lost / demand if demand else 1.0
         return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        require_counts(states)
-        stocks, flags = np.hsplit(states, 2)
+    def _require(self, points: Floats2, most: int, rule: str) -> None:
+        require_counts(points)
+        stocks, machines = np.hsplit(points, 2)
         require_states(stocks <= self.buffer, f"a buffer holds at most {self.buffer}")
-        require_states(flags <= 1, "each machine's flag must be 0 (down) or 1 (up)")
+        require_states(machines <= most, rule)
+
+    def to_kernel_states(self, states: Floats2) -> Floats2:
+        self._require(states, 1, "each machine's flag must be 0 (down) or 1 (up)")
         return states
+
+    def require_posts(self, posts: Floats2) -> None:
+        self._require(posts, kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
 
     def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
         return (posts[:, self.machines :] == kernels.WORKED).astype(np.int64)

@@ -10,11 +10,14 @@ so a post-decision state costs one multiplication, however many demands there ar
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Ints, Ints32
-from fastndp_kernels.compiler import kernel
+from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.models import lost_sales
 from fastndp_kernels.outcomes import Outcomes
+from fastndp_kernels.simd import load, minimum, store, where
 from fastndp_kernels.structs import Struct
+
+LANES = 8
 
 
 class Line(Struct):
@@ -22,9 +25,24 @@ class Line(Struct):
 
     orders: int  # how many sizes an order can have
     rooms: Ints  # the most stock on hand in each column
-    at_least: Floats  # P(demand >= n)
-    costs: Floats  # by stock on hand
-    means: Floats  # scratch: U, by t
+    at_least: Floats  # at LANES + n: P(demand >= n), but 0 for n <= 0
+    costs: Floats  # by stock on hand; a column's length, which is a multiple of LANES
+    stocks: Floats  # 0, 1, 2, ...
+    means: Floats2  # scratch: U, with a row for each q that an order can be
+    gains: Floats  # scratch: LANES numbers
+
+
+@inline
+def _find_means(line: Line, discount: float, tomorrow: Floats, room: int) -> None:
+    for first in range(0, room + 1, LANES):
+        mean, top = load(tomorrow, first, LANES) * discount, min(first + LANES - 1, room)
+        later = tomorrow[np.uint64(top)]
+        for due in range(top, -1, -1):
+            value = tomorrow[np.uint64(due)]
+            mean += load(line.at_least, LANES + first - due, LANES) * (discount * (value - later))
+            later = value
+            if due < line.orders:
+                store(line.means, due * line.means.shape[1] + first, mean)
 
 
 @kernel
@@ -32,23 +50,27 @@ def back_up(
     line: Line, discount: float, values: Floats, out: Floats, choices: Ints32, first: int, last: int
 ) -> None:
     """Lower `out` by the candidates that lead to the columns from `first` to `last` - 1."""
-    height, columns, means = len(line.costs), len(line.rooms), line.means
+    height, width = len(line.costs), line.means.shape[1]
     for column in range(first, last):
-        room, tomorrow = line.rooms[column], values[column * height :]
-        for due in range(room, -1, -1):
-            change = discount * (tomorrow[due] - tomorrow[min(due + 1, room)])
-            means[due] = discount * tomorrow[due]
-            for stock in range(1, room - due + 1):
-                means[np.uint64(due + stock)] += line.at_least[np.uint64(stock)] * change
-            if due >= line.orders:
-                continue
-            order, source = divmod(due + line.orders * column, columns)
-            for stock in range(room - due + 1):
-                state = np.uint64(source * height + stock)
-                score = line.costs[np.uint64(stock)] + means[np.uint64(due + stock)]
-                if len(choices) and score < out[state]:
-                    choices[state] = order
-                out[state] = score if score < out[state] else out[state]
+        room = line.rooms[column]
+        _find_means(line, discount, values[column * height :], room)
+        order, source = divmod(line.orders * column, len(line.rooms))
+        for due in range(min(line.orders, room + 1)):
+            for stock in range(0, room - due + 1, LANES):
+                state, mean = source * height + stock, due * width + due + stock
+                least = load(out, state, LANES)
+                score = load(line.costs, stock, LANES) + load(line.means, mean, LANES)
+                score = where(load(line.stocks, stock, LANES) < room - due + 1, score, least)
+                store(out, state, minimum(score, least))
+                if len(choices):
+                    store(line.gains, 0, least - score)
+                    for lane in range(LANES):
+                        if line.gains[lane] > 0:
+                            choices[state + lane] = order
+            if len(line.rooms) == 1:  # with a lead time of 1, the order is what is due tomorrow
+                order += 1
+            else:
+                source += 1
 
 
 @kernel

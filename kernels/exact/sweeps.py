@@ -5,8 +5,14 @@ import math
 import numpy as np
 
 from fastndp_kernels.arrays import Floats, Ints32
-from fastndp_kernels.compiler import kernel
+from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.exact.listing import Lists
+
+
+@inline
+def _term(outcomes: Lists, values: Floats, first: np.uint64, offset: int) -> float:
+    item = first + np.uint64(offset)
+    return outcomes.weights[item] * values[np.uint32(outcomes.numbers[item])]
 
 
 @kernel
@@ -19,14 +25,16 @@ def expect(
     first: int,
     last: int,
 ) -> None:
-    numbers, weights = outcomes.numbers, outcomes.weights
     for row in range(first, last):
         item, end = np.uint64(outcomes.firsts[row]), np.uint64(outcomes.firsts[row + 1])
-        total = 0.0
-        while item < end:
-            total += weights[item] * values[np.uint32(numbers[item])]
-            item += np.uint64(1)
-        out[row] = costs[row] + discount * total
+        total = other = 0.0  # two sums, so that an addition need not wait for the last
+        while item + np.uint64(4) <= end:
+            total += _term(outcomes, values, item, 0) + _term(outcomes, values, item, 1)
+            other += _term(outcomes, values, item, 2) + _term(outcomes, values, item, 3)
+            item += np.uint64(4)
+        for left in range(np.int64(end - item) & 3):
+            total += _term(outcomes, values, item, left)
+        out[row] = costs[row] + discount * (total + other)
 
 
 @kernel

@@ -15,6 +15,7 @@ from fastndp_kernels.structs import Struct
 
 TALLY = ("holding", "shortage", "demand", "lost")
 DOWN, IDLE, WORKED = range(3)
+ECHELON_TERMS = 7  # a machine
 
 
 class Machines(Struct):
@@ -35,6 +36,7 @@ class Thresholds(Struct):
 class Flips(Struct):
     model: Machines
     probability: float
+    machines: int  # the first so many are flipped
 
 
 class Pairs(Struct):
@@ -53,6 +55,20 @@ class Pairs(Struct):
     chance: Floats
 
 
+class Echelons(Struct):
+    """Features of how many parts lie at or after each machine, and of where the line is broken.
+
+    A machine's block has three sets of indicators: of that count; of that count, times the chance
+    that it is tomorrow's last down machine; and of the count before it, times the same chance.
+    Four linear terms follow.
+    """
+
+    model: Machines
+    most: int  # larger counts share an indicator
+    places: Ints  # scratch: the features that may be nonzero, and their values
+    values: Floats
+
+
 @inline
 def movable(model: Machines, state: Floats) -> tuple[int, int]:
     """Masks of the machines that are up and fed, and of those whose buffer is full."""
@@ -69,6 +85,13 @@ def movable(model: Machines, state: Floats) -> tuple[int, int]:
 def blocked(working: int, full: int) -> int:
     """The working machines whose full buffer the next machine does not relieve."""
     return working & full & ~(working >> 1)
+
+
+@inline
+def _unblocked(working: int, full: int) -> int:
+    while blocked(working, full):
+        working &= ~blocked(working, full)
+    return working
 
 
 @inline
@@ -99,6 +122,16 @@ def candidates(model: Machines, state: Floats, menu: Menu) -> None:
 
 
 @kernel
+def releases(model: Machines, state: Floats, menu: Menu) -> None:
+    """Every later machine works if it may, and the first either waits or releases a new part."""
+    able, full = movable(model, state)
+    working = _unblocked(able, full)
+    move(model, state, working & ~1, add(menu, float(working & ~1), 0.0))
+    if working & 1:
+        move(model, state, working, add(menu, float(working), 0.0))
+
+
+@kernel
 def thresholds(policy: Thresholds, state: Floats, menu: Menu) -> None:
     model = policy.model
     able, working = movable(model, state)[0], 0
@@ -114,12 +147,9 @@ def flip(noise: Flips, state: Floats, post: Floats, scale: float, rng: Stream) -
     model, working = noise.model, 0
     able, full = movable(model, state)
     for i in range(model.machines):
-        flipped = uniform(rng) < scale * noise.probability
+        flipped = i < noise.machines and uniform(rng) < scale * noise.probability
         working |= int((post[model.machines + i] == WORKED) != flipped) << i
-    working &= able
-    while blocked(working, full):
-        working &= ~blocked(working, full)
-    move(model, state, working, post)
+    move(model, state, _unblocked(working & able, full), post)
     return 0.0
 
 
@@ -213,5 +243,44 @@ def score_pairs(pairs: Pairs, menu: Menu, weights: Floats) -> float:
                 by_scaled += chance * weights[np.uint64(scaled_row + scaled)]
                 first += width * width
             value += pairs.stocked[i] * by_plain + pairs.chance[i] * by_scaled
+        menu.scores[index] += value
+    return 0.0
+
+
+@inline
+def _find_echelons(echelons: Echelons, post: Floats) -> None:
+    model, most, size = echelons.model, echelons.most, echelons.model.machines
+    first = after = before = 0
+    for i in range(size):
+        before += int(post[i])
+    clear = 1.0  # the chance that all later machines are up
+    for i in range(size - 1, -1, -1):
+        stock, down = int(post[i]), 1 - model.up_next[np.uint64(post[size + i])]
+        after, before, last_down = after + stock, before - stock, clear * down
+        width = min(model.buffer * (size - i), most) + 1
+        at, linear = first + min(after, most), first + 2 * width + min(model.buffer * i, most) + 1
+        behind = first + 2 * width + min(before, most)
+        places = (at, at + width, behind, linear, linear + 1, linear + 2, linear + 3)
+        values = (1.0, last_down, last_down, post[i], stock * (1 - clear), before * down, down)
+        for term in range(ECHELON_TERMS):
+            slot = np.uint64(ECHELON_TERMS * i + term)
+            echelons.places[slot], echelons.values[slot] = places[term], values[term]
+        first, clear = linear + 4, clear - last_down
+
+
+@kernel
+def encode_echelons(echelons: Echelons, post: Floats, out: Floats) -> None:
+    _find_echelons(echelons, post)
+    for term in range(len(echelons.places)):
+        out[np.uint64(echelons.places[term])] = echelons.values[term]
+
+
+@kernel
+def score_echelons(echelons: Echelons, menu: Menu, weights: Floats) -> float:
+    for index in range(menu.count):
+        _find_echelons(echelons, menu.posts[index])
+        value = 0.0
+        for term in range(len(echelons.places)):
+            value += echelons.values[term] * weights[np.uint64(echelons.places[term])]
         menu.scores[index] += value
     return 0.0
