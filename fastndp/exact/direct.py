@@ -26,20 +26,25 @@ def _narrow_order(system: Any) -> np.ndarray | None:
     return order if cheap else None
 
 
-def correction(matrix: Any, discount: float, residual: Floats) -> Floats | None:
-    """(I - discount P)⁻¹ residual; None if that would take long."""
+def correction(matrix: Any, discount: float, residual: Floats, relative: bool) -> Floats | None:
+    """(I - discount P)⁻¹ residual, up to a constant if `relative`. None if it would take long."""
     from scipy.sparse import eye_array
     from scipy.sparse.linalg import splu
 
     if matrix.nnz > _MOST_ENTRIES:
         return None
-    system = eye_array(len(residual), format="csr") - min(discount, _LARGEST_DISCOUNT) * matrix
+    lowered = min(discount, _LARGEST_DISCOUNT)
+    system = eye_array(len(residual), format="csr") - lowered * matrix
     order = _narrow_order(system)
     if order is None:
         return None
-    result = np.empty_like(residual)
+    result = np.zeros_like(residual)
     with threadpool_limits(1):
         # The diagonal dominates, so no pivoting is needed and the order stands.
         factors = splu(system[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0)
-        result[order] = factors.solve(residual[order])
+        for _ in range(1 + (lowered < discount)):  # a second pass makes up for the lowering
+            rest = (residual - result + discount * (matrix @ result))[order]
+            if relative:  # the constant would be huge, and drown the differences
+                rest -= (1 - lowered) * factors.solve(rest)[0]
+            result[order] += factors.solve(rest)
     return result

@@ -102,8 +102,7 @@ class _Iteration:
     def _eliminate(self, chain: Chain) -> bool:
         if chain.matrix is None or self.sweeps < self._next_elimination:
             return False
-        offset = 0.0 if self.process.ends else self.residual[0]
-        change = correction(chain.matrix, self.discount, self.residual - offset)
+        change = correction(chain.matrix, self.discount, self.residual, not self.process.ends)
         if change is None:
             self._next_elimination = 4 * self.sweeps
             return False

@@ -22,7 +22,7 @@ from fastndp.schema import Count, Fraction, NonNegative, key
 from fastndp_kernels.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.interfaces import Dynamics
 from fastndp_kernels.models import machines as kernels
-from fastndp_kernels.structs import Bound
+from fastndp_kernels.structs import Bound, Struct
 
 _MOST_MACHINES = 16  # a decision has up to 2^machines candidates
 _LARGEST_BUFFER = 1000
@@ -100,6 +100,10 @@ class Machines(BuiltIn):
         flips = kernels.Flips(model=self.params(), probability=_FLIPS / count, machines=count)
         return {"flags": lambda: Bound(kernels.flip, flips)}
 
+    def _view(self, encode: object, score: object, data: Struct, count: int) -> View:
+        step = Bound(kernels.mean_cost_step, self.params())
+        return View(Bound(encode, data), count, score=Bound(score, data), step=step)
+
     def _pairs(self) -> View:
         size, width = self.machines, 2 * self.buffer + 1
         pairs = kernels.Pairs(
@@ -111,8 +115,7 @@ class Machines(BuiltIn):
             chance=zeros(size),
         )
         count = size * width + math.comb(size, 2) * width**2
-        score = Bound(kernels.score_pairs, pairs)
-        return View(Bound(kernels.encode_pairs, pairs), count, score=score)
+        return self._view(kernels.encode_pairs, kernels.score_pairs, pairs, count)
 
     def _echelons(self) -> View:
         most = min(self.machines + 2 * self.buffer, _MOST_PARTS)
@@ -122,8 +125,7 @@ class Machines(BuiltIn):
         )
         widths = np.minimum(self.buffer * np.arange(self.machines + 1), most) + 1
         count = int(2 * widths[1:].sum() + widths[:-1].sum()) + 4 * self.machines
-        score = Bound(kernels.score_echelons, echelons)
-        return View(Bound(kernels.encode_echelons, echelons), count, score=score)
+        return self._view(kernels.encode_echelons, kernels.score_echelons, echelons, count)
 
     def views(self) -> Mapping[str, Callable[[], View]]:
         return {"echelons": self._echelons, "pairs": self._pairs}

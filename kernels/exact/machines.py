@@ -9,7 +9,7 @@ import numpy as np
 
 from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
 from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.models.machines import DOWN, IDLE, WORKED, Machines
+from fastndp_kernels.models.machines import DOWN, IDLE, WORKED, Machines, mean_cost
 from fastndp_kernels.structs import Struct
 
 
@@ -51,7 +51,7 @@ def _serve_demand(line: Line, discount: float, values: Floats, first: int) -> tu
         full |= int(stock == model.buffer) << i
         held += stock
     sells, demand = stocked >> (size - 1), model.demand_probability
-    cost = model.holding_cost * (held - demand * sells) + model.shortage_cost * demand * (1 - sells)
+    cost = mean_cost(model, float(held), sells)
     kept, sold, top = values[first:], values[first - sells * line.strides[-1] :], line.means[size]
     for flags in range(len(top)):
         top[flags] = cost + discount * (kept[flags] + demand * (sold[flags] - kept[flags]))

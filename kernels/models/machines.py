@@ -180,6 +180,23 @@ def step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[flo
     return holding + shortage, False
 
 
+@inline
+def mean_cost(model: Machines, held: float, sells: int) -> float:
+    """Of a day with so many parts after the moves. `sells` is 1 if the last buffer has one."""
+    demand = model.demand_probability
+    return model.holding_cost * (held - demand * sells) + model.shortage_cost * demand * (1 - sells)
+
+
+@kernel
+def mean_cost_step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+    """For training: the same day, charged at its expected cost."""
+    step(model, post, rng, state)
+    held = 0.0
+    for i in range(model.machines):
+        held += post[i]
+    return mean_cost(model, held, int(post[model.machines - 1] > 0)), False
+
+
 @kernel
 def outcomes(model: Machines, post: Floats, listed: Outcomes) -> None:
     size = model.machines
