@@ -14,7 +14,7 @@ from fastndp.simulation import new_log
 from fastndp.training.learning import Learning
 from fastndp.training.record import Job
 from fastndp_kernels import loop
-from fastndp_kernels.compiler import cpu_features
+from fastndp_kernels.peak import VECTOR_BITS
 
 _SOURCE = Path(__file__).parent / "baselines" / "paper_loop.c"
 _CHECKED_TRANSITIONS = 200
@@ -22,7 +22,7 @@ _LONG_DELAYS = {**PRESETS["retailer-46"]["model"], "warehouse_levels": range(420
 
 
 class C:
-    """Built for the job's sizes, and for the instruction sets that our kernels may use."""
+    """Built for the job's sizes, and without AVX-512 if our kernels are."""
 
     def __init__(self, job: Job, folder: str, duration: float) -> None:
         keys = job.model.keys()
@@ -30,7 +30,7 @@ class C:
         sizes = {name: keys[name] for name in names}
         sizes.update(features=job.basis.size, lowest_level=keys["warehouse_levels"][0])
         flags = [f"-D{name.upper()}={size}" for name, size in sizes.items()]
-        flags += ["-mno-avx512f"] * ("-avx512f" in cpu_features())
+        flags += ["-mno-avx512f"] * (VECTOR_BITS == 256)
         self.program = Path(folder, "paper_loop")
         command = ["gcc", "-Ofast", "-march=native", *flags, _SOURCE, "-o", self.program, "-lm"]
         subprocess.run(command, check=True)  # type: ignore[arg-type]

@@ -94,5 +94,8 @@ def draw(rows: list[Row], path: Path) -> None:
         guide = (usual["size"] * reach, scale * usual["ours"] * reach**power)
         axes.plot(*guide, "k:", label="quadratic" if power == 2 else "linear")
         axes.set(xlabel=axis, ylabel="seconds" if scale == 1 else "µs a transition")
+        ticks = sorted({each["size"] for each in points})
+        axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
+        axes.set_xticks([], minor=True)
         axes.legend()
     save(figure, path)
