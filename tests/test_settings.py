@@ -1,0 +1,119 @@
+import re
+
+import pytest
+from helpers import ROOT
+
+import fastndp
+from fastndp.presets import PRESETS
+from fastndp.run import plan
+from fastndp.targets import parse_assignments, read_target
+from fastndp.template import commented
+
+FILE = 'transitions = 1_500_000\n[model]\nname = "lost-sales"  # café\nlead_time = 3\n'
+
+
+def resolved(target, *assignments):
+    description = plan(target, parse_assignments(assignments)).description
+    return description["model"], description["settings"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "words"),
+    [
+        ("model.store=3", "model: unknown key 'store'; did you mean 'stores'?"),
+        ("transition=3", "did you mean 'transitions'?"),
+        ("learner.trace_decai=1", "learner: unknown key 'trace_decai'; did you mean 'trace_decay'?"),
+        ("learner.kind=lsdt", "did you mean 'lstd'?"),
+        ("model.name=retailor", "did you mean 'retailer'?"),
+        ("model.stores=0", "model.stores: should be greater"),
+        ("model.stores=2.5", "model.stores"),
+        ("model.stores=1e9", "model.stores: should be less"),
+        ("model.shortage_cost=nan", "model.shortage_cost: should be a finite"),
+        ("model.shortage_cost=-1", "model.shortage_cost"),
+        ("model.wait_probability=1.2", "model.wait_probability"),
+        ("model.demand_mean=5,5", "model.demand_mean"),
+        ("model.store_levels=[]", "model.store_levels"),
+        ("transitions=1.55e1", "transitions"),
+        ("transitions=inf", "transitions"),
+        ("seed=-1", "seed"),
+        ("learner.discount=1", "learner.discount: must be below 1"),
+        ("learner.step=-1", "learner.step"),
+        ("learner.step.start=x", "learner.step.start"),
+        ("learner=3", "learner: unknown kind"),
+        ("validation=3", "validation"),
+        ("features={kind='rbf',gaussians=5000}", "the limit is 4,096"),
+        ("features={kind='rbf',at=[[1,2]]}", "features.at"),
+        ("features={kind='linear',on='total'}", "did you mean 'totals'?"),
+        ("exploration={kind='epsilon',epsilon=2}", "exploration.epsilon: should be at most 1"),
+        ("pilot.transitions=1e9", "pilot.transitions"),
+        ("rollout.horizon=1e6", "the limit is"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(assignment, words):
+    with pytest.raises(fastndp.InputError, match=re.escape(words)):
+        resolved("retailer", assignment)
+
+
+@pytest.mark.parametrize("keys", [{"stores": True}, {"stors": 3}, {"demand_std": float("nan")}])
+def test_python_keywords_meet_the_same_validator(keys):
+    with pytest.raises(fastndp.InputError, match=next(iter(keys))):
+        fastndp.Retailer(**keys)
+
+
+@pytest.mark.parametrize("text", ["1500000", "1_500_000", "1.5e6", " 1.5E6 ", "1500000.0"])
+def test_ways_to_write_a_count(text):
+    assert resolved("lost-sales", f"transitions={text}")[1]["transitions"] == 1_500_000
+
+
+def test_bare_words_and_fractions_in_set():
+    model, _ = resolved("lost-sales", "model.demand=geometric", "model.demand_mean=.5")
+    assert (model["demand"], model["demand_mean"]) == ("geometric", 0.5)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FILE.encode(),
+        FILE.replace("\n", "\r\n").encode("utf-8-sig"),
+        FILE.replace("1_500_000", "1.5e6").encode(),
+        b'preset = "lost-sales"\ntransitions = 1500000\nmodel.lead_time = 3',
+    ],
+)
+def test_files_as_people_save_them(content, tmp_path):
+    path = tmp_path / "mes réglages.toml"
+    path.write_bytes(content)
+    assert resolved(path) == resolved("lost-sales", "transitions=1500000", "model.lead_time=3")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(FILE.encode("utf-16"), "UTF-8"), (b"seed = = 1", "line 1"), (b"", "model.name")],
+)
+def test_unreadable_files_are_explained(content, words, tmp_path):
+    (tmp_path / "a.toml").write_bytes(content)
+    with pytest.raises(fastndp.InputError, match=words):
+        resolved(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_written_preset_reads_back_the_same(preset, tmp_path):
+    text = commented(*read_target(preset, {}))
+    (tmp_path / "a.toml").write_text(text, encoding="utf-8")
+    assert resolved(tmp_path / "a.toml") == resolved(preset)
+    assert "# λ" in text
+
+
+def test_naming_a_learner_turns_off_the_search_and_the_safety_net():
+    _, default = resolved("lost-sales", "learner.trace_decay=0.3")
+    _, named = resolved("lost-sales", "learner.kind=td")
+    assert default["search"]["generations"] and default["validation"]["fall_back"]
+    assert not (named["search"]["generations"] or named["validation"]["fall_back"])
+    assert named["learner"]["discount"] == default["learner"]["discount"]
+
+
+@pytest.mark.parametrize("preset", ["paper", "retailer"])
+def test_every_key_is_in_the_manual(preset):
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "models.md"))
+    text = commented(*read_target(preset, {}))
+    assert not [key for key in re.findall(r"^(\w+) =", text, re.M) if f"`{key}`" not in manual]
