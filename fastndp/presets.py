@@ -9,7 +9,7 @@ _PAPER: dict[str, Any] = {
         "store_levels": list(range(0, 46, 5)),
     },
     "transitions": 1_500_000,
-    "features": {"kind": "rbf", "gaussians": 63, "centres": "normal", "width": 70.0},
+    "features": {"kind": "rbf", "gaussians": 63, "centres": "normal", "width": 50.0},
     "learner": {"kind": "lspe", "discount": 0.99, "trace_decay": 0.8, "step": 1.0, "delta": 10.0},
     "exploration": {"kind": "greedy"},
     "baseline": {"search": "exhaustive"},

@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -157,27 +156,37 @@ class Run:
         threads: int | None = None,
     ) -> "Run":
         """Carry out a run that `plan` made."""
-        path = None if out is None else Path(out).expanduser()
-        with working(progress, threads), folders.locked(path) if path else nullcontext():
-            if path:
+        self._job.fixed_policy = policy
+        with working(progress, threads):
+            if out is None:
+                pipeline.complete(self._job)
+                return self
+            path = Path(out).expanduser()
+            with folders.locked(path):
+                if overwrite:  # the last bad settings show here, while the old run is still whole
+                    pipeline.prepare(self._job)
                 folders.claim(path, overwrite)
-            self._complete(path, policy)
+                try:
+                    self._complete(path, policy)
+                except InputError:
+                    if not (path / folders.CHECKPOINT).exists():  # free it for corrected settings
+                        folders.claim(path, overwrite=True)
+                    raise
         return self
 
-    def _complete(self, path: Path | None, policy: Policy | None) -> None:
+    def _complete(self, path: Path, policy: Policy | None) -> None:
         job, next_save = self._job, time.monotonic() + _CHECKPOINT_SECONDS
         job.fixed_policy = policy
 
         def save() -> None:
             nonlocal next_save
             began = time.monotonic()
-            folders.write_checkpoint(Path(str(path)), self.description, self.record)
+            folders.write_checkpoint(path, self.description, self.record)
             spent = time.monotonic() - began
             next_save = began + max(_CHECKPOINT_SECONDS, spent / _CHECKPOINT_SHARE)
 
-        if path:
-            folders.write_json(path / folders.DESCRIPTION, self.description)
-            job.save, job.due = save, lambda: time.monotonic() >= next_save
+        folders.write_json(path / folders.DESCRIPTION, self.description)
+        job.save, job.due = save, lambda: time.monotonic() >= next_save
         pipeline.complete(job)
 
 

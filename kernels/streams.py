@@ -6,6 +6,7 @@ the same under every policy, however many numbers earlier days used.
 
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Stream(Struct, type_class=StreamType):
 
 
 def _method(function: Callable[..., Any]) -> Any:
-    overload_method(StreamType, function.__name__, strict=False)(lambda *arguments: function)
+    overload_method(StreamType, function.__name__)(wraps(function)(lambda *arguments: function))
     return inline(function)
 
 

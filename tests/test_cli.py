@@ -48,7 +48,9 @@ def test_reproduce(tmp_path):
 
 
 def test_solve():
-    cost = report("solve", "lost-sales", "--set", "model.lead_time=2", "--set", "model.shortage_cost=4")
+    cost = report(
+        "solve", "lost-sales", "--set", "model.lead_time=2", "--set", "model.shortage_cost=4"
+    )
     assert cost["cost"] == pytest.approx(4.395295, abs=2e-6)
 
 
@@ -81,7 +83,9 @@ print(cost, bool(passes.buffer))
 
 def test_the_compile_cache_is_shared_safely_and_never_stale(tmp_path):
     for source, name in (("fastndp", "fastndp"), ("kernels", "fastndp_kernels")):
-        shutil.copytree(ROOT / source, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / source, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
     env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
 
     def start():
@@ -93,13 +97,17 @@ def test_the_compile_cache_is_shared_safely_and_never_stale(tmp_path):
     assert [each[0] for each in together] == [cost] * 3 and ["True"] in [e[1:] for e in together]
     assert start().communicate()[0].split() == [cost, "False"]
     helper = tmp_path / "fastndp_kernels" / "streams.py"
-    helper.write_text(helper.read_text().replace("level = uniform(rng)", "level = uniform(rng) / 2"))
+    helper.write_text(
+        helper.read_text().replace("level = uniform(rng)", "level = uniform(rng) / 2")
+    )
     assert start().communicate()[0].split()[0] != cost
 
 
 def test_no_writable_home_no_display_and_a_generic_cpu(tmp_path):
     (tmp_path / "file").touch()  # nothing can be made under a file, even by root
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("XDG", "NUMBA", "DISPLAY", "MPL"))}
+    env = {
+        k: v for k, v in os.environ.items() if not k.startswith(("XDG", "NUMBA", "DISPLAY", "MPL"))
+    }
     env |= {"HOME": str(tmp_path / "file" / "home"), "NUMBA_CPU_NAME": "generic"}
     settings = quick(transitions=500, search={"generations": 0})
     words = ["reproduce", "--out", str(tmp_path / "out"), *assignments(settings)]

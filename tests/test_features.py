@@ -97,7 +97,9 @@ def test_projection_matches_convolution(lead_time):
         left = {0: 1.0}
         for arriving in post[:-1]:
             before, left = left, dict.fromkeys(range(100), 0.0)
-            for (stock, chance), (sold, odds) in itertools.product(before.items(), enumerate(demand)):
+            for (stock, chance), (sold, odds) in itertools.product(
+                before.items(), enumerate(demand)
+            ):
                 left[int(max(stock + arriving - sold, 0)) % 100] += chance * odds
         expected = sum(p * model.expected_costs(stock + post[-1]) for stock, p in left.items())
         cost = features_of(job, post[None])[0, 1] * job.basis.term.step.data.cost_unit
@@ -115,7 +117,12 @@ def test_projected_costs_have_the_true_average():
 def test_marginal_control_is_nearly_the_best_of_all_feasible_ones(delays):
     sizes = {"production_capacity": 14, "warehouse_capacity": 45, "store_capacity": 14}
     model = fastndp.Retailer(
-        stores=2, warehouse_delay=delays[0], store_delay=delays[1], demand_mean=3, demand_std=4, **sizes
+        stores=2,
+        warehouse_delay=delays[0],
+        store_delay=delays[1],
+        demand_mean=3,
+        demand_std=4,
+        **sizes,
     )
     run = fastndp.train(model, **quick(transitions=50_000, validation={"fall_back": False}))
     log, regrets = logged(model, run.policy, 60), []

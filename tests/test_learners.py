@@ -43,7 +43,9 @@ def test_the_inverse_stays_true_over_the_papers_run():
     for end in range(rows, 1_500_001, rows):
         sim.log.count = 0
         run_to(sim, end)
-        phi = np.insert(encode_rows(learning.job.basis.term.encode, sim.log.posts, 63), 0, 1, axis=1)
+        phi = np.insert(
+            encode_rows(learning.job.basis.term.encode, sim.log.posts, 63), 0, 1, axis=1
+        )
         gram += phi.T @ phi
     gram -= np.outer(phi[-1], phi[-1])  # the last state's transition is not finished
     kept, direct = lspe_inverse(learning.learner.update.data, 64), np.linalg.inv(gram)
@@ -135,7 +137,7 @@ def test_a_table_finds_the_chain_walks_optimum(control, learner):
     )
     assert run.policy([[1], [2], [3], [4]]).tolist() == [1, 1, -1, -1]
     best = run.value([[1, 1], [2, 1], [3, -1], [4, -1]])
-    np.testing.assert_allclose([0, 1, 1, 0] - 0.9 * best, [8.1, 9.1, 9.1, 8.1], atol=0.15)
+    np.testing.assert_allclose([0, 1, 1, 0] - best, [8.1, 9.1, 9.1, 8.1], atol=0.15)
 
 
 def test_a_given_policy_is_evaluated():

@@ -29,7 +29,10 @@ def random_retailer(seed):
 
 def assert_feasible(model, log):
     for state, post in zip(log.states, log.posts, strict=True):
-        (warehouse, stores), (_, stores_before) = naive.sites(model, post), naive.sites(model, state)
+        (warehouse, stores), (_, stores_before) = (
+            naive.sites(model, post),
+            naive.sites(model, state),
+        )
         shipments = stores[:, -1] - stores_before[:, -1]
         order = post.sum() - state.sum()
         assert 0 <= order <= model.production_capacity

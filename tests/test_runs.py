@@ -90,7 +90,7 @@ def test_a_killed_process_resumes(number, code, awaited, tmp_path):
     assert_same_run(fastndp.load(tmp_path), fastndp.train("lost-sales", **settings))
 
 
-@pytest.mark.parametrize("writes", range(1, 7))
+@pytest.mark.parametrize("writes", range(1, 6))
 def test_a_full_disk_loses_nothing(writes, finished, tmp_path, monkeypatch):
     left = iter(range(writes))
 

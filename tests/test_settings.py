@@ -22,7 +22,10 @@ def resolved(target, *assignments):
     [
         ("model.store=3", "model: unknown key 'store'; did you mean 'stores'?"),
         ("transition=3", "did you mean 'transitions'?"),
-        ("learner.trace_decai=1", "learner: unknown key 'trace_decai'; did you mean 'trace_decay'?"),
+        (
+            "learner.trace_decai=1",
+            "learner: unknown key 'trace_decai'; did you mean 'trace_decay'?",
+        ),
         ("learner.kind=lsdt", "did you mean 'lstd'?"),
         ("model.name=retailor", "did you mean 'retailer'?"),
         ("model.stores=0", "model.stores: should be greater"),

@@ -32,14 +32,17 @@ def test_bits_depend_on_the_seed_alone(target, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", [fastndp.Retailer(special_delivery_cost=2), fastndp.LostSales(), fastndp.Machines(machines=3)]
+    "model",
+    [fastndp.Retailer(special_delivery_cost=2), fastndp.LostSales(), fastndp.Machines(machines=3)],
 )
 def test_the_unit_of_cost_changes_no_decision(model):
     dearer = model.with_keys({k: 1024 * v for k, v in model.keys().items() if k.endswith("cost")})
     settings = quick(transitions=20_000, search={"generations": 5}, validation={"fall_back": False})
     first, second = fastndp.train(model, **settings), fastndp.train(dearer, **settings)
     assert second.report["cost"] == 1024 * first.report["cost"]
-    assert (logged(model, first.policy, 2000).posts == logged(dearer, second.policy, 2000).posts).all()
+    assert (
+        logged(model, first.policy, 2000).posts == logged(dearer, second.policy, 2000).posts
+    ).all()
 
 
 def test_the_baseline_is_returned_when_it_is_not_beaten():
@@ -110,7 +113,9 @@ def test_intervals_of_a_paired_difference_cover_the_exact_answer():
     model = fastndp.LostSales(lead_time=2)
     first, second = fastndp.baseline(model, [19]), fastndp.baseline(model, [17])
     exact = fastndp.exact_cost(model, first) - fastndp.exact_cost(model, second)
-    results = [fastndp.compare(model, first, second, seed=s, paths=10, steps=500) for s in range(600)]
+    results = [
+        fastndp.compare(model, first, second, seed=s, paths=10, steps=500) for s in range(600)
+    ]
     covered = [low < exact < high for low, high in (r.difference.interval() for r in results)]
     assert 0.925 < np.mean(covered) < 0.975
     assert np.mean([r.difference.se / np.hypot(r.first.se, r.second.se) for r in results]) < 0.7

@@ -172,7 +172,9 @@ def test_the_command_line_follows_edits_and_never_runs_a_folders_code(tmp_path):
     file, out = tmp_path / "mon modèle.py", tmp_path / "run"
     file.write_text(STAFFING.read_text())
     own = ["--model", f"{file}:model", "--json"]
-    trained = command("train", *own, "--out", out, "--set", "model.servers=7", *assignments(quick()))
+    trained = command(
+        "train", *own, "--out", out, "--set", "model.servers=7", *assignments(quick())
+    )
     cost = json.loads(trained.stdout)["cost"]
     without = command("evaluate", out)
     assert without.returncode == 2 and "--model" in without.stderr

@@ -40,7 +40,7 @@ def _leftovers(model: LostSales, grid: np.ndarray) -> Floats2:
 
 class Projection(FeatureSettings):
     kind: Literal["projection"] = "projection"
-    degree: Annotated[PositiveCount, Field(le=MAX_DEGREE)] = key(3, "of the polynomial in it")
+    degree: Annotated[PositiveCount, Field(le=MAX_DEGREE)] = key(2, "of the polynomial in it")
 
     def check(self, model: Problem) -> None:
         if not isinstance(model, LostSales):

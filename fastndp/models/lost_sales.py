@@ -129,7 +129,7 @@ class LostSales(BuiltIn):
         return {
             "transitions": 1_000_000,
             "features": {"kind": "projection"},
-            "learner": {"discount": 0.99, "trace_decay": 0.4, "block": 2000},
+            "learner": {"discount": 0.999, "trace_decay": 0.4, "block": 2000},
             "exploration": {"scale": max(0.3 * self.demand_std, 0.7)},
             "pilot": {"exploration": {"scale": max(0.4 * self.demand_std, 0.7)}},
         }

@@ -31,6 +31,7 @@ def one_blas_thread() -> Iterator[None]:
             _blas_limits.pop().restore_original_limits()
 
 
+@one_blas_thread()
 def prepare(job: Job) -> None:
     """The stages before learning."""
     record, model = job.record, job.given_model
