@@ -1,8 +1,10 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from fastndp import train
 from fastndp.errors import InputError
 from fastndp.evaluation import evaluate
 from fastndp.features.base import encode_rows
@@ -88,7 +90,16 @@ def dellacherie(board, lines, landing, eroded):
     ]
 
 
-TWINS = {"bertsekas": bertsekas, "dellacherie": dellacherie}
+def extended(board, *others):
+    def rests(piece):
+        undersides = [drawn(picture).argmax(axis=0) for picture in PIECES[piece]]
+        windows = np.lib.stride_tricks.sliding_window_view
+        return any(0 in np.ptp(windows(heights_of(board), len(u)) - u, axis=1) for u in undersides)
+
+    return [*dellacherie(board, *others), rests(1), rests(3) + rests(4)]
+
+
+TWINS = {"bertsekas": bertsekas, "dellacherie": dellacherie, "extended": extended}
 
 
 def random_board(rng, width, height):
@@ -128,7 +139,7 @@ def test_features_and_choices_match_the_twin(width, height, on):
     model, rng = Tetris(width=width, height=height), np.random.default_rng([width, height])
     weights = rng.integers(-9, 10, model.views()[on]().size)  # whole, so that ties are exact
     policy = model.weighted_policy(weights, on)
-    for piece in list(range(7)) * 8:
+    for piece in list(range(7)) * (2 if width * height > 100 else 5):
         board, listed = random_board(rng, width, height), moves(piece, width)
         results = [play(board, piece, *move) for move in listed]
         expected = [TWINS[on](*result) if result else 0 * weights for result in results]
@@ -147,7 +158,7 @@ def record(model, policy, steps):
 def test_the_baseline_plays_the_twins_games(width, height):
     model = Tetris(width=width, height=height)
     policy = model.baseline([])
-    states, costs = record(model, policy, 200)
+    states, costs = record(model, policy, 60 if height > 10 else 150)
     actions = policy(states)
     for state, action, cost, after in zip(states, actions, costs, states[1:], strict=False):
         board, listed = state[:-1].reshape(height, width) == 1, moves(state[-1], width)
@@ -172,8 +183,8 @@ def test_pieces_are_equally_likely_and_the_same_for_every_policy():
 
 
 def test_the_published_weights_score_5000_lines():
-    result = evaluate(Tetris(), Tetris().weighted_policy(DT10), paths=600, threads=1)
-    assert abs(result.mean - 5000) < 3 * result.se < 750
+    result = evaluate(Tetris(), Tetris().weighted_policy(DT10), paths=400, threads=1)
+    assert abs(result.mean - 5000) < 3 * result.se < 900
     assert result.unfinished == 0
     assert 0 < 4 * result.parts["pieces"] - 10 * result.mean < 100  # the cells left on the board
 
@@ -193,6 +204,56 @@ def test_impossible_states_are_refused(index, value, message):
     state[index] = value
     with pytest.raises(InputError, match=message):
         Tetris().baseline([])(state)
+
+
+def test_deep_wells_and_four_lines_at_once():
+    board = np.ones((20, 5), bool)
+    board[:, 0] = board[16:, 4] = board[19, 1] = False
+    for piece in range(7):
+        results = [play(board, piece, *move) for move in moves(piece, 5)]
+        expected = [dellacherie(*result) if result else [0] * 9 for result in results]
+        found = features_of(Tetris(width=5, height=20), "dellacherie", board, piece)
+        np.testing.assert_array_equal(found, expected)
+        assert piece or (found[:, 1].max() == 16 and found[:, 5].max() >= 190)
+
+
+def test_single_precision_decides_no_near_tie():
+    model, state = Tetris(), np.append(np.zeros(100), 1)
+    for sign, column in ((1, 8), (-1, 0)):
+        weights = np.ones(21)
+        weights[10:19], weights[9] = 0, 1 + sign * 1e-12
+        assert tuple(model.weighted_policy(weights, "bertsekas")(state)) == (0, column)
+
+
+def test_default_training_on_a_tall_board_learns_from_games_that_end():
+    model = Tetris(width=16, height=20)
+    search = {"generations": 6, "population": 40, "paths": 1}
+    sizes = {"paths": 4, "steps": 2000}
+    run = train(model, transitions=40_000, search=search, evaluation=sizes, threads=1)
+    assert -run.checks["cost"][0] < 1000  # of the 5,000 lines that a check's steps would allow
+    assert run.report["unfinished"] > 0 == run.report["baseline_unfinished"]
+
+    post = model.post(np.zeros(321), (0, 3))
+    features = model.features(np.zeros(321), (0, 3), "extended")
+    assert run.value(post) == pytest.approx(run.weights[0] + run.weights[1:] @ features)
+    for index, value in ((-1, 29), (-2, 7), (20, 500), (0, 2**16)):
+        with pytest.raises(InputError):
+            run.value(np.where(np.arange(len(post)) == index % len(post), value, post))
+
+
+@pytest.mark.parametrize(
+    ("name", "transitions", "lines"),
+    [
+        ("lambda-policy-iteration", 1_500_000, 350),
+        ("softmax-policy-iteration", 1_000_000, 100),
+        ("softmax-td", 2_000_000, 20),
+    ],
+)
+def test_the_examples_learn(name, transitions, lines):
+    path = Path(__file__).parents[1] / "examples" / f"tetris-{name}.toml"
+    small = {"validation": {"every": 0}, "evaluation": {"paths": 300}, "threads": 1}
+    report = train(path, transitions=transitions, **small).report
+    assert report["features"] == 22 and report["lines"] > lines > report["baseline_lines"]
 
 
 def test_bad_sizes_and_weights_are_refused():

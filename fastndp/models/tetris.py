@@ -1,5 +1,6 @@
 """Tetris without preview, as in Bertsekas and Ioffe (1996) and Scherrer et al. (2015)."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Literal
@@ -98,6 +99,7 @@ class Tetris(BuiltIn):
             column_bits=constant((1 << np.arange(LANES)) % (1 << self.width), np.int16),
             numbers=constant(np.arange(kernels.GROUPS * LANES)),
             ends_early=True,
+            ceiling=self.height,
             tally=zeros(1),
             board=zeros(self.state_size - 1, np.int16),
             rows=zeros((self.height + 2) * LANES, np.int16),
@@ -114,12 +116,21 @@ class Tetris(BuiltIn):
     def candidates(self) -> Bound:
         return Bound(kernels.candidates, self.params())
 
-    def _view(self, dellacherie: bool) -> View:
-        units = [0.5] + [1.0] * 8 if dellacherie else [1.0] * (2 * self.width + 1)
+    @property
+    def practice_height(self) -> int:
+        """A height at which good games last some thousands of lines, and so can be compared."""
+        return min(self.height, math.ceil(70 / (self.width - 3)))  # fitted to trials
+
+    def _practice_step(self) -> Bound:
+        params = self.params()
+        params.ceiling = self.practice_height
+        return Bound(kernels.step, params)
+
+    def _view(self, kind: int, units: list[float], practises: bool = False) -> View:
         largest = self.width * (self.height + 4) ** 2 / 4  # no feature exceeds this
         data = tetris_features.FeatureSet(
             game=self.params(),
-            dellacherie=dellacherie,
+            kind=kind,
             units=constant(units),
             found=zeros(len(units) * LANES, np.int16),
             rounding=(len(units) + 2) * largest * 2.0**-24,
@@ -127,10 +138,18 @@ class Tetris(BuiltIn):
             values=zeros(kernels.GROUPS * LANES, np.float32),
         )
         score = Bound(tetris_features.score, data)
-        return View(Bound(tetris_features.encode, data), len(units), score=score)
+        step = self._practice_step() if practises else None
+        return View(Bound(tetris_features.encode, data), len(units), score=score, step=step)
 
     def views(self) -> Mapping[str, Callable[[], View]]:
-        return {"bertsekas": partial(self._view, False), "dellacherie": partial(self._view, True)}
+        nine = [0.5] + [1.0] * 8
+        return {
+            "bertsekas": partial(
+                self._view, tetris_features.BERTSEKAS, [1.0] * (2 * self.width + 1)
+            ),
+            "dellacherie": partial(self._view, tetris_features.DELLACHERIE, nine),
+            "extended": partial(self._view, tetris_features.EXTENDED, [*nine, 1.0, 1.0], True),
+        }
 
     def weighted_policy(self, weights: ArrayLike, on: str = "dellacherie") -> Policy:
         """Plays the placement whose features have the highest weighted sum, as papers do."""
@@ -145,7 +164,23 @@ class Tetris(BuiltIn):
         return basis.policy([0.0] * (basis.size - 2) + [10.0, 1.0], "low-stack")
 
     def defaults(self) -> dict[str, Any]:
-        return {"evaluation": {"paths": 1000, "steps": 1_000_000}}
+        # Each row about triples a good game's length: play fewer games as they grow.
+        games = max(2000 // 3 ** (self.height - self.practice_height), 40)
+        return {
+            "transitions": 200_000,
+            "features": {"kind": "custom", "on": "extended"},
+            "exploration": {"kind": "greedy"},
+            "pilot": {"exploration": {"kind": "greedy"}},
+            "validation": {"every": 20_000, "paths": 50, "steps": 20_000},
+            "search": {
+                "generations": 48,
+                "population": 300,
+                "paths": 2,
+                "steps": 60_000,
+                "spread": 0.6,
+            },
+            "evaluation": {"paths": games, "steps": 1_000_000},
+        }
 
     def parts(self, tally: Floats) -> dict[str, float]:
         return {"pieces": float(tally[0])}

@@ -52,6 +52,7 @@ class Tetris(Struct):
     # Whether a game ends on drawing a piece that fits nowhere, not on placing it. The score is the
     # same, and a learner then values the end at exactly 0, where it would fit the overflowed board.
     ends_early: bool
+    ceiling: int  # a game also ends once the stack is higher than this
     tally: Floats  # pieces placed
     board: Shorts  # scratch: a state's rows and heights
     rows: Shorts  # scratch: the boards that a group leads to, a vector a row, between two spares
@@ -244,5 +245,7 @@ def step(game: Tetris, post: Floats, rng: Stream, state: Floats) -> tuple[float,
     game.tally[0] += 1
     state[len(state) - 2] = highest = greatest(heights & ~(column_bits == 0))
     state[len(state) - 1] = integers(rng, PIECES)
+    if highest > game.ceiling:
+        return 0.0, True
     crowded = highest + _FLATTEST > game.height
     return 0.0, game.ends_early and crowded and not _fits_somewhere(game, unpack(game, state))

@@ -1,4 +1,4 @@
-"""The two classic feature sets of Tetris, each for sixteen placements at once."""
+"""The feature sets of Tetris, each for sixteen placements at once."""
 
 import numpy as np
 
@@ -34,10 +34,12 @@ from fastndp_kernels.models.tetris import (
 from fastndp_kernels.simd import load, splat, store
 from fastndp_kernels.structs import Struct
 
+BERTSEKAS, DELLACHERIE, EXTENDED = range(3)
+
 
 class FeatureSet(Struct):
     game: Tetris
-    dellacherie: bool
+    kind: int
     units: Floats  # a feature is its whole number in `found` times this
     found: Shorts  # scratch: a vector a feature
     rounding: float  # bounds the error of a single-precision sum, for each unit of weight
@@ -94,10 +96,10 @@ def _gaps(game: Tetris, used: int) -> tuple[Words, Words]:
 
 
 @inline
-def _diversity(game: Tetris, used: int) -> Words:
+def _surface(game: Tetris, used: int, extended: bool, found: Shorts) -> None:
     """Matches each row's column tops against those beside them, 0, 1 and 2 rows higher."""
     bare = words(empty_row(game))
-    higher = highest = level = up_one = up_two = down_one = down_two = words(0)
+    higher = highest = level = up_one = up_two = down_one = down_two = flat_s = flat_z = words(0)
     for row in range(used - 1, -2, -1):
         keep_rolled()
         tops = bare & ~row_at(game, row) if row >= 0 else bare
@@ -108,13 +110,19 @@ def _diversity(game: Tetris, used: int) -> Words:
         up_two |= highest & right
         down_one |= higher & left
         down_two |= highest & left
+        flat_s |= tops & left & (higher >> 2)
+        flat_z |= tops & right & (higher << 2)
         higher, highest = tops, higher
-    return 5 + (level == 0) + (up_one == 0) + (up_two == 0) + (down_one == 0) + (down_two == 0)
+    missing = (level == 0) + (up_one == 0) + (up_two == 0) + (down_one == 0) + (down_two == 0)
+    write(found, 8, 5 + missing)
+    if extended:
+        write(found, 9, 1 + (level == 0))
+        write(found, 10, 2 + ((flat_s | down_one) == 0) + ((flat_z | up_one) == 0))
 
 
 @inline
 def _dellacherie(game: Tetris, used: int, found: Shorts) -> None:
-    """The seven features of the board alone. A run of empty cells makes two transitions."""
+    """Those of the nine that count cells. A run of empty cells makes two transitions."""
     holes, hole_runs, holed_rows, depth = _holes(game, used)
     gaps, wells = _gaps(game, used)
     write(found, 2, gaps << 1)
@@ -123,7 +131,6 @@ def _dellacherie(game: Tetris, used: int, found: Shorts) -> None:
     write(found, 5, wells)
     write(found, 6, depth)
     write(found, 7, holed_rows)
-    write(found, 8, _diversity(game, used))
 
 
 @inline
@@ -153,12 +160,16 @@ def _measure(features: FeatureSet, piece: int, group: int) -> None:
     game, found = features.game, features.found
     bottom, top = land(game, piece, group)
     used, eroded = drop(game, piece, group, bottom, top)
-    if features.dellacherie:
-        write(found, 0, bottom + top - 1)  # twice the landing height
-        write(found, 1, eroded)
-        _dellacherie(game, used, found)
-    else:
+    if features.kind == BERTSEKAS:
         _bertsekas(game, used, found)
+        return
+    write(found, 0, bottom + top - 1)  # twice the landing height
+    write(found, 1, eroded)
+    _dellacherie(game, used, found)
+    if features.kind == EXTENDED:  # two copies of the loop, so that the nine pay for no more
+        _surface(game, used, True, found)
+    else:
+        _surface(game, used, False, found)
 
 
 @kernel
