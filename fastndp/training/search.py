@@ -37,7 +37,10 @@ class _Search:
         steps = max(round(self.settings.steps * growth), 1)
         key = stream_key(self.job.settings.seed, "search", generation + 1)
         weights = self.centre + scale * (points @ self.directions)
-        return self.sampler(key, self.settings.paths, steps, weights).costs.mean(axis=1)
+        paths = self.settings.paths
+        if generation < 0 and self.job.model.episodic:  # or noise would pass for spread
+            paths = max(paths, self.job.settings.validation.paths)
+        return self.sampler(key, paths, steps, weights).costs.mean(axis=1)
 
     def first_scale(self) -> float:
         """Double or halve the spread until it costs about as much as the settings ask."""
