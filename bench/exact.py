@@ -5,6 +5,7 @@ import multiprocessing
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
@@ -86,14 +87,21 @@ def _race(work: str, source: Source, target: float, rounds: int) -> Row:
         for name, prepare in PEERS.items()
         if importlib.util.find_spec(name)
     }
+    once = {}
     for name, solver in solvers.items():
+        began = time.process_time()
         require(abs(solver() - ours.cost) <= 4 * error, f"{work}, by {name}")
-    sides = (partial(_ours, source), partial(_pairs, source), *solvers.values())
+        once[name] = time.process_time() - began
+    # A peer that is far behind is not worth the wait of further rounds.
+    solvers = {name: solvers[name] for name in once if once[name] < min(once.values()) + 10}
+    sides: list[Callable[[], Any]] = [partial(_ours, source), partial(_pairs, source)]
+    sides += solvers.values()
     timers = (partial(seconds, side, time.process_time) for side in sides)
     our_time, building, *solving = interleave(*timers, rounds=rounds)
     if not solvers:
         return {"work": work, "ours": our_time, "note": "no peer is installed"}
-    theirs = {name: building + each for name, each in zip(solvers, solving, strict=True)}
+    times = once | dict(zip(solvers, solving, strict=True))
+    theirs = {name: building + each for name, each in times.items()}
     peer = min(theirs, key=theirs.__getitem__)
     result = row(work, our_time, peer, theirs[peer], target, peers=theirs)
     if not isinstance(source, peers.Pairs):

@@ -112,9 +112,9 @@ def test_a_policy_that_never_ends(method):
 
 
 def test_endless_states_and_bad_outcomes_are_refused():
-    with pytest.raises(InputError, match="at least .* states"):
+    with pytest.raises(InputError, match=r"at least .* states"):
         solve(descent(lift=-1), max_states=10_000)
-    with pytest.raises(InputError, match="at least .* states would take"):
+    with pytest.raises(InputError, match=r"at least .* states would take"):
         solve(descent(lift=-1), memory=1e6)
     with pytest.raises(InputError, match="sum to"):
         solve(descent(half=0.4))
@@ -141,16 +141,16 @@ def test_own_expectation_step(method, loops, discount):
     solution = solve(own, discount=discount, method=method)
     assert solution.cost == pytest.approx(solve(listed, discount=discount).cost)
     assert exact_cost(own, solution.policy, discount) == pytest.approx(solution.cost)
-    with pytest.raises(InputError, match="outside expectation.state_shape"):
+    with pytest.raises(InputError, match=r"outside expectation.state_shape"):
         solution.policy([20])
 
 
 def test_mistakes_in_an_expectation_step_are_named():
-    with pytest.raises(InputError, match="probabilities sum to between 0.8"):
+    with pytest.raises(InputError, match=r"probabilities sum to between 0.8"):
         solve(descent(Descent(True, 0.4), loops=True))
     with pytest.raises(InputError, match="NaN"):
         solve(descent(Descent(True, np.nan), loops=True))
     narrow = Descent(False)
     narrow.post_shape = (13, 1)
-    with pytest.raises(InputError, match="outside expectation.post_shape"):
+    with pytest.raises(InputError, match=r"outside expectation.post_shape"):
         solve(descent(narrow))

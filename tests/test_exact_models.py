@@ -133,8 +133,13 @@ def test_a_policy_that_holds_more_than_any_optimal_one():
 
 @pytest.mark.parametrize(
     ("stores", "warehouse_delay", "store_delay", "charged"),
-    [(2, 0, 0, "end_of_day"), (2, 1, 1, "after_demand"), (1, 2, 2, "end_of_day"), (3, 1, 0, "after_demand")],
-)  # fmt: skip
+    [
+        (2, 0, 0, "end_of_day"),
+        (2, 1, 1, "after_demand"),
+        (1, 2, 2, "end_of_day"),
+        (3, 1, 0, "after_demand"),
+    ],
+)
 def test_retailer_outcomes_agree_with_simulation(stores, warehouse_delay, store_delay, charged):
     model = Retailer(
         stores=stores, warehouse_delay=warehouse_delay, store_delay=store_delay,

@@ -93,8 +93,13 @@ def test_policies_meet_the_same_demands_and_failures():
 
 @pytest.mark.parametrize(
     ("levels", "cost"),
-    [((1, 2), 3.677889), ((1, 1, 2), 5.012415), ((1, 1, 1, 2), 6.233205), ((1, 1, 1, 1, 2), 7.366904)],
-)  # fmt: skip
+    [
+        ((1, 2), 3.677889),
+        ((1, 1, 2), 5.012415),
+        ((1, 1, 1, 2), 6.233205),
+        ((1, 1, 1, 1, 2), 7.366904),
+    ],
+)
 def test_tuning_finds_the_best_thresholds(levels, cost):
     model = Machines(machines=len(levels))
     policy = fastndp.baseline(model, steps=100_000)

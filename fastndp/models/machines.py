@@ -132,12 +132,12 @@ class Machines(BuiltIn):
 
     def defaults(self) -> dict[str, Any]:
         return {
-            "transitions": 500_000,
+            "transitions": 400_000,
             "features": {"kind": "custom", "on": "echelons"},
             "learner": {"block": 5000, "ridge": 1.0},
             "baseline": {"steps": 400_000},
             "validation": {"every": 100_000, "paths": 10, "steps": 20_000},
-            "search": {"generations": 30, "paths": 2, "steps": 10_000},
+            "search": {"generations": 30, "paths": 2, "steps": 10_000, "spread": 0.015},
         }
 
     def shares_controls_with(self, other: Problem) -> bool:
