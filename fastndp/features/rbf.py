@@ -30,8 +30,10 @@ class Rbf(OnPoints):
 
     kind: Literal["rbf"] = "rbf"
     gaussians: PositiveCount = key(63, "how many centres to draw")
-    centres: Literal["normal", "visited"] = key(
-        "visited", "draw them from a normal law fitted to the visited states, or among those states"
+    centres: Literal["visited", "normal", "independent"] = key(
+        "visited",
+        "draw them among the visited states, from a normal law fitted to those, "
+        "or from such a law for each coordinate",
     )
     at: Annotated[Annotated[list[list[Real]], Field(min_length=1)] | None, Listed] = key(
         None, "centres of your own, one a row, in place of drawn ones"
@@ -48,6 +50,9 @@ class Rbf(OnPoints):
         if self.at:
             centres = np.array(self.at)
         elif self.centres == "normal":
+            covariance = np.atleast_2d(np.cov(points, rowvar=False))
+            centres = rng.multivariate_normal(mean, covariance, self.gaussians, check_valid="ignore")
+        elif self.centres == "independent":
             centres = rng.normal(mean, std, (self.gaussians, len(mean)))
         else:
             distinct = np.unique(
