@@ -111,7 +111,13 @@ class Td(_Traced):
         decay = self.discount * self.trace_decay
         length = max(np.trace(prior.gram) / prior.count, 1.0) if prior and prior.count else size
         step = self.step or Schedule(start=0.05 * max(1 - decay, 0.05) / length, scale=100_000)
-        data = td.Td(weights=weights, step=step.kernel(), decay=decay, trace=zeros(len(weights)))
+        data = td.Td(
+            weights=weights,
+            step=step.kernel(),
+            decay=decay,
+            cautious=self.step is None,
+            trace=zeros(len(weights)),
+        )
         return Learner.of(td, data, "trace count", lambda: None)
 
 

@@ -38,9 +38,9 @@ def _rbf(settings: Any, sizes: Sizes) -> Operations:
     """Score the menu in single precision, then encode the choice in double."""
     dimensions, controlled = sizes.layout.post_size, int(sizes.layout.is_controlled().sum())
     moving = controlled - (sizes.layout.action_slot >= 0)
-    a_row = 3 * moving + _SINGLE_POWER + 1
-    scoring = 3 * (dimensions - controlled) + sizes.rows * a_row + 2 * sizes.candidates
-    encoding = 3 * dimensions + _DOUBLE_POWER
+    a_row = 2 * moving + _SINGLE_POWER + 1
+    scoring = 2 * (dimensions - controlled) + sizes.rows * a_row + 2 * sizes.candidates
+    encoding = 2 * dimensions + _DOUBLE_POWER
     return Operations(sizes.features * encoding, sizes.features * scoring * (sizes.candidates > 1))
 
 
@@ -74,7 +74,7 @@ COUNTS: dict[tuple[str, str], Callable[[Any, Sizes], Operations]] = {
     ("update", "lspe"): lambda settings, sizes: Operations(
         10 * sizes.features**2 + 11 * sizes.features
     ),
-    ("update", "td"): lambda settings, sizes: Operations(8 * sizes.features),
+    ("update", "td"): lambda settings, sizes: Operations(12 * sizes.features),
     ("update", "block-lspe"): lambda settings, sizes: _blocks(1 / 3, settings, sizes),
     ("update", "returns"): lambda settings, sizes: _blocks(1 / 3, settings, sizes),
     ("update", "lstd"): lambda settings, sizes: _blocks(2 / 3, settings, sizes),

@@ -160,6 +160,10 @@ class Problem(ABC):
         """This model, with any control ranges left open set around the baseline's levels."""
         return self
 
+    def symmetrised(self, posts: Floats2) -> Floats2:
+        """Post-decision states averaged over any interchangeable parts, such as stores."""
+        return posts
+
     def defaults(self) -> dict[str, Any]:
         """Training settings that suit this model."""
         return {}

@@ -14,6 +14,7 @@ from numba.extending import overload_method
 
 from fastndp_kernels.arrays import Floats, Ints32, constant
 from fastndp_kernels.compiler import inline
+from fastndp_kernels.simd import load_one
 from fastndp_kernels.structs import Struct, StructType
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -47,12 +48,18 @@ def subkey(key: int, index: int) -> int:
     return int(np.int64(_mix(np.uint64(key) ^ _mix(np.uint64(index) * _GAMMA + _GAMMA))))
 
 
+@inline
+def _next_bits(rng: Stream) -> int:
+    """53 random bits."""
+    state = np.uint64(rng.state) + _GAMMA
+    rng.state = int(np.int64(state))
+    return int(np.int64(_mix(state) >> np.uint64(11)))
+
+
 @_method
 def uniform(rng: Stream) -> float:
     """Uniform on [0, 1)."""
-    state = np.uint64(rng.state) + _GAMMA
-    rng.state = int(np.int64(state))
-    return float(np.int64(_mix(state) >> np.uint64(11))) * 2.0**-53
+    return _next_bits(rng) * 2.0**-53
 
 
 @_method
@@ -107,30 +114,33 @@ class Law(Struct):
     """Distributions on 0, 1, 2, ..., sampled by inversion with a guide table (Chen and Asau)."""
 
     cumulative: Floats
-    guide: Ints32
+    guide: Ints32  # a bucket's only value, or the complement of its first if it has several
     values: int
-    buckets: int
+    bucket_bits: int
 
 
-def law(probabilities: Any, buckets: int = 1024) -> Law:
+def law(probabilities: Any, bucket_bits: int = 11) -> Law:
     """One distribution, or one a row."""
     cumulative = np.cumsum(np.atleast_2d(probabilities), axis=1)
     cumulative /= cumulative[:, -1:]
-    edges = np.arange(buckets) / buckets
-    guide = [np.searchsorted(row, edges, side="right") for row in cumulative]
+    edges = np.linspace(0, 1, 2**bucket_bits + 1)
+    firsts = np.array([np.searchsorted(row, edges, side="right") for row in cumulative])
+    guide = np.where(firsts[:, 1:] == firsts[:, :-1], firsts[:, :-1], ~firsts[:, :-1])
     return Law(
         cumulative=constant(cumulative.ravel()),
-        guide=constant(np.ravel(guide), np.int32),
+        guide=constant(guide.ravel(), np.int32),
         values=cumulative.shape[1],
-        buckets=buckets,
+        bucket_bits=bucket_bits,
     )
 
 
 @inline
 def draw(rng: Stream, source: Law, row: int) -> int:
-    level = uniform(rng)
-    value = np.uint64(source.guide[np.uint64(row * source.buckets + int(level * source.buckets))])
-    first = np.uint64(row * source.values)
-    while source.cumulative[first + value] <= level:
-        value += np.uint64(1)
-    return int(np.int64(value))
+    bits = _next_bits(rng)
+    bucket = (row << source.bucket_bits) + (bits >> (53 - source.bucket_bits))
+    value = np.int64(load_one(source.guide, bucket))
+    if value < 0:
+        value, level = ~value, bits * 2.0**-53
+        while load_one(source.cumulative, row * source.values + value) <= level:
+            value += 1
+    return int(value)

@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -46,6 +48,10 @@ def main() -> None:
     signal.signal(signal.SIGINT, _stop)
     # Starting BLAS's threads takes time, and fastndp uses only one of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba makes a great many objects that live to the end. Sweeping them, on the way and
+    # again at exit, would be a third of a short run's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         commands(prog_name="fastndp")
     except (InputError, RunError, OSError, MemoryError) as error:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fastndp.errors import InputError
 from fastndp.features.base import Fitted, OnPoints, Term, standardisation
-from fastndp.problem import Layout
+from fastndp.problem import Layout, Problem
 from fastndp.schema import Listed, Positive, PositiveCount, Real, key
 from fastndp_kernels.arrays import Floats2, constant, round_up, zeros
 from fastndp_kernels.features import gaussians
@@ -39,6 +39,10 @@ class Rbf(OnPoints):
         None, "centres of your own, one a row, in place of drawn ones"
     )
     width: Positive | None = key(None, "default: from the spread of the visited states")
+    symmetric: bool = key(False, "first average each visited state over interchangeable parts")
+
+    def fit(self, model: Problem, posts: Floats2, rng: np.random.Generator) -> Fitted:
+        return super().fit(model, model.symmetrised(posts) if self.symmetric else posts, rng)
 
     def count(self, dimensions: int) -> int:
         if self.at and any(len(centre) != dimensions for centre in self.at):
@@ -51,7 +55,9 @@ class Rbf(OnPoints):
             centres = np.array(self.at)
         elif self.centres == "normal":
             covariance = np.atleast_2d(np.cov(points, rowvar=False))
-            centres = rng.multivariate_normal(mean, covariance, self.gaussians, check_valid="ignore")
+            centres = rng.multivariate_normal(
+                mean, covariance, self.gaussians, check_valid="ignore"
+            )
         elif self.centres == "independent":
             centres = rng.normal(mean, std, (self.gaussians, len(mean)))
         else:

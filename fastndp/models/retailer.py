@@ -48,7 +48,7 @@ def _waiting_law(probability: float) -> Law:
     waiting = np.arange(kernels.WAITING_BATCH + 1)
     unserved = waiting[:, None]
     rest = np.maximum(unserved - waiting, 0)
-    return law(comb(unserved, waiting) * probability**waiting * (1 - probability) ** rest, 128)
+    return law(comb(unserved, waiting) * probability**waiting * (1 - probability) ** rest, 7)
 
 
 def _spaced(low: float, high: float) -> list[int]:
@@ -201,6 +201,11 @@ class Retailer(BuiltIn):
                 Bound(kernels.totals, self.params()), size, self.warehouse_delay, (0, size - 1)
             )
         }
+
+    def symmetrised(self, posts: Floats2) -> Floats2:
+        first = self.warehouse_delay + 1
+        stores = posts[:, first:].reshape(len(posts), self.stores, -1)
+        return np.hstack([posts[:, :first], np.tile(stores.mean(axis=1), self.stores)])
 
     def defaults(self) -> dict[str, Any]:
         return {

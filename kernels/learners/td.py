@@ -14,6 +14,7 @@ class Td(Struct):
     weights: Floats
     step: Schedule
     decay: float  # αλ
+    cautious: bool  # never step so far that this transition's error changes sign
     trace: Floats
     count: int = 0
 
@@ -22,16 +23,21 @@ class Td(Struct):
 def update(learner: Td, transition: Transition) -> None:
     weights, trace, phi = learner.weights, learner.trace, transition.phi
     decay = 0.0 if transition.first else learner.decay
-    change = splat(0.0, LANES)
+    error = reach = splat(0.0, LANES)
     for i in range(0, len(weights), LANES):
-        ahead = transition.discount * load(transition.phi_next, i, LANES)
-        change += (ahead - load(phi, i, LANES)) * load(weights, i, LANES)
-    move = value_at(learner.step, learner.count) * (transition.cost + total(change))
+        now = load(phi, i, LANES)
+        change = transition.discount * load(transition.phi_next, i, LANES) - now
+        eligible = decayed(load(trace, i, LANES), decay) + now
+        store(trace, i, eligible)
+        error += change * load(weights, i, LANES)
+        reach += change * change + eligible * eligible
+    step = value_at(learner.step, learner.count)
+    if learner.cautious:
+        step = min(step, 1 / total(reach))
+    move = step * (transition.cost + total(error))
     learner.count += 1
     for i in range(0, len(weights), LANES):
-        eligible = decayed(load(trace, i, LANES), decay) + load(phi, i, LANES)
-        store(trace, i, eligible)
-        store(weights, i, load(weights, i, LANES) + move * eligible)
+        store(weights, i, load(weights, i, LANES) + move * load(trace, i, LANES))
 
 
 @kernel

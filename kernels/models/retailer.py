@@ -103,11 +103,11 @@ def _allocate(model: Retailer, level: float, stock: float) -> float:
     while needed > stock:  # Newton's method on a convex function never overshoots
         level -= np.ceil((needed - stock) / short)
         needed, short = _raise_to(model, level)
-    left = stock - needed
+    left = int(stock - needed)
     for i in range(model.stores):
-        extra = np.float64((left > 0) & (model.positions[i] <= level))
-        model.shipments[i] += extra
-        left -= extra
+        at_level = model.positions[i] <= level
+        model.shipments[i] += at_level & (left > 0)
+        left -= at_level
     return stock
 
 
