@@ -14,12 +14,12 @@ from fastndp import limits
 from fastndp.errors import InputError
 from fastndp.models import MODELS, LostSales, Machines, Retailer, Tetris
 from fastndp.models.tetris import placements
-from fastndp.policy import kernel_errors
+from fastndp.policy import Policy, kernel_errors
 from fastndp.problem import Problem
 from fastndp.schema import PositiveCount, Schema, named_errors
 from fastndp_kernels import environment as kernels
+from fastndp_kernels import interfaces
 from fastndp_kernels.arrays import constant, zeros
-from fastndp_kernels.interfaces import Dynamics
 from fastndp_kernels.streams import Stream
 from fastndp_kernels.structs import Bound, Struct
 
@@ -33,15 +33,15 @@ class _Adapter:
     act: Any
     allow: Any
     data: Struct
-    dynamics: Dynamics
+    dynamics: interfaces.Dynamics
     sizes: list[int] | int  # of each number of an action, or of an action that is one number
     highest: Any = None  # bounds a state of whole numbers; None for a state of any reals
     joint: bool = True  # one mask for whole actions, and not one for each number
     observe: Any = None
 
 
-def _listed(model: Problem) -> kernels.Listed:
-    return kernels.Listed(candidates=model.candidates(), menu=model.layout.menu())
+def _listed(model: Problem) -> interfaces.Policy:
+    return Policy.from_parts(model, "listed", model.candidates()).kernel()
 
 
 @singledispatch
@@ -90,15 +90,15 @@ def _(model: Tetris) -> _Adapter:
     asked = np.argwhere(np.ones((4, model.width)))[:, None]
     same_shape = listed[..., 0] == asked[..., 0] % (listed[..., 0].max(axis=2, keepdims=True) + 1)
     distance = np.where(same_shape, np.abs(listed[..., 1] - asked[..., 1]), np.inf)
-    data = kernels.Well(
+    data = kernels.Board(
         game=model.params(),
         nearest=constant(distance.argmin(axis=2), np.int64),
         exact=constant((listed == asked).all(axis=3).any(axis=2), np.int64),
     )
     highest = [1] * (model.public_state_size - 1) + [len(listed) - 1]
     dynamics = model.dynamics(ends_early=False)
-    act, allow, sizes = kernels.act_well, kernels.allow_well, [4, model.width]
-    return _Adapter(act, allow, data, dynamics, sizes, highest, observe=kernels.observe_well)
+    act, allow, sizes = kernels.act_board, kernels.allow_board, [4, model.width]
+    return _Adapter(act, allow, data, dynamics, sizes, highest, observe=kernels.observe_board)
 
 
 class JointDiscrete(spaces.MultiDiscrete):

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fastndp_kernels.arrays import Floats, Ints, Ints2, fill
 from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.interfaces import Candidates, Dynamics, Encode
-from fastndp_kernels.menu import Menu, ModelError, clear, take
+from fastndp_kernels.interfaces import Dynamics, Encode, Policy
+from fastndp_kernels.loop import list_candidates
+from fastndp_kernels.menu import ModelError, take
 from fastndp_kernels.models import machines, retailer, tetris
 from fastndp_kernels.simd import copy
 from fastndp_kernels.streams import Stream, subkey
@@ -82,29 +83,15 @@ def advance(episode: Episode) -> tuple[int, float, bool]:
     return ENDED if ended else GOING, cost + immediate, feasible
 
 
-class Listed(Struct):
-    """Any model: an action is a place among the candidates."""
-
-    candidates: Candidates
-    menu: Menu
-
-
-@inline
-def _list(listed: Listed, state: Floats) -> None:
-    clear(listed.menu)
-    call(listed.candidates, state, listed.menu)
-    if listed.menu.count == 0:
-        raise ModelError("candidates() listed no candidate for a state that was reached")
-
-
 @kernel
-def allow_listed(listed: Listed, state: Floats, mask: Mask) -> None:
-    _list(listed, state)
+def allow_listed(listed: Policy, state: Floats, mask: Mask) -> None:
+    """For any model: an action is a place among the candidates."""
+    list_candidates(listed, state)
     fill(mask[: listed.menu.count], 1)
 
 
 @kernel
-def act_listed(listed: Listed, state: Floats, action: Floats, post: Floats) -> tuple[float, bool]:
+def act_listed(listed: Policy, state: Floats, action: Floats, post: Floats) -> tuple[float, bool]:
     menu, place = listed.menu, int(action[0])
     take(menu, min(place, menu.count - 1))
     copy(menu.post, post)
@@ -165,13 +152,13 @@ def act_retailer(
 
 class Line(Struct):
     model: machines.Machines
-    listed: Listed
+    listed: Policy
     places: Ints  # of each set of working machines in the mask
 
 
 @kernel
 def allow_line(line: Line, state: Floats, mask: Mask) -> None:
-    _list(line.listed, state)
+    list_candidates(line.listed, state)
     for index in range(line.listed.menu.count):
         mask[line.places[int(line.listed.menu.actions[index])]] = 1
 
@@ -189,30 +176,30 @@ def act_line(line: Line, state: Floats, action: Floats, post: Floats) -> tuple[f
     return 0.0, working == asked
 
 
-class Well(Struct):
+class Board(Struct):
     game: tetris.Tetris
     nearest: Ints2  # for each piece and each place in the mask, the placement that is played
     exact: Ints2  # whether that is the very placement
 
 
 @kernel
-def observe_well(well: Well, state: Floats, observation: Floats) -> None:
-    width = well.game.width
-    for row in range(well.game.height):
+def observe_board(board: Board, state: Floats, observation: Floats) -> None:
+    width = board.game.width
+    for row in range(board.game.height):
         for column in range(width):
             observation[row * width + column] = (~int(state[row]) >> column) & 1
     observation[len(observation) - 1] = state[len(state) - 1]
 
 
 @kernel
-def allow_well(well: Well, state: Floats, mask: Mask) -> None:
+def allow_board(board: Board, state: Floats, mask: Mask) -> None:
     for place in range(len(mask)):
-        mask[place] = well.exact[int(state[len(state) - 1]), place]
+        mask[place] = board.exact[int(state[len(state) - 1]), place]
 
 
 @kernel
-def act_well(well: Well, state: Floats, action: Floats, post: Floats) -> tuple[float, bool]:
-    piece, place = int(state[len(state) - 1]), int(action[0] * well.game.width + action[1])
+def act_board(board: Board, state: Floats, action: Floats, post: Floats) -> tuple[float, bool]:
+    piece, place = int(state[len(state) - 1]), int(action[0] * board.game.width + action[1])
     copy(state, post)
-    post[len(state)] = well.nearest[piece, place]
-    return -float(tetris.lines_of(well.game, post)), well.exact[piece, place] == 1
+    post[len(state)] = board.nearest[piece, place]
+    return -float(tetris.lines_of(board.game, post)), board.exact[piece, place] == 1
