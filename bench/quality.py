@@ -68,14 +68,32 @@ def paper() -> Iterator[str]:
 
 
 def retailer() -> Iterator[str]:
-    yield header("problem", "storage", "target", "s-type", *(f"seed {n}" for n in range(1, 6)), "s.e.", "time")
+    yield header(
+        "problem",
+        "storage",
+        "target",
+        "s-type",
+        *(f"seed {n}" for n in range(1, 6)),
+        "s.e.",
+        "time",
+    )
     for preset, charged, target in RETAILER_TARGETS:
-        runs, times = zip(*(train(preset, n, storage_charged=charged) for n in range(1, 6)), strict=True)
+        runs, times = zip(
+            *(train(preset, n, storage_charged=charged) for n in range(1, 6)), strict=True
+        )
         reports = [run.evaluate(seed=FRESH_SEED, paths=400, steps=25_000) for run in runs]
         baseline = min(report["baseline_cost"] for report in reports)
         costs = (f"{report['cost']:.1f}" for report in reports)
         se = max(report["cost_se"] for report in reports)
-        yield row(f"`{preset}`", charged, target, f"{baseline:.1f}", *costs, f"{se:.2f}", f"{max(times):.1f} s")
+        yield row(
+            f"`{preset}`",
+            charged,
+            target,
+            f"{baseline:.1f}",
+            *costs,
+            f"{se:.2f}",
+            f"{max(times):.1f} s",
+        )
 
 
 def small() -> Iterator[str]:
@@ -92,7 +110,9 @@ def _lost_sales(lead_times: tuple[int, ...], judge: Any) -> Iterator[str]:
     for demand, shortage in DEEP_CONTROLLED_LEARNING:
         cells = []
         for at, lead_time in enumerate(lead_times):
-            run, seconds = train("lost-sales", 1, demand=demand, shortage_cost=shortage, lead_time=lead_time)
+            run, seconds = train(
+                "lost-sales", 1, demand=demand, shortage_cost=shortage, lead_time=lead_time
+            )
             cost, reference = judge(run, DEEP_CONTROLLED_LEARNING[demand, shortage][at])
             gaps.append(100 * (cost / reference - 1))
             times.append(seconds)
@@ -125,7 +145,9 @@ def tetris() -> Iterator[str]:
         run, seconds = train("tetris", seed)
         report = run.evaluate(seed=FRESH_SEED, paths=10_000)
         lines = f"{report['lines']:,.0f} ± {report['lines_se']:.0f}"
-        yield row(seed, lines, f"{report['baseline_lines']:.1f}", report["unfinished"], f"{seconds:.0f} s")
+        yield row(
+            seed, lines, f"{report['baseline_lines']:.1f}", report["unfinished"], f"{seconds:.0f} s"
+        )
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -175,7 +197,9 @@ def unseen() -> Iterator[str]:
         spread = np.quantile([100 * report["saving"] for report in reports], np.linspace(0, 1, 5))
         returned = sum(report["returned"] == "baseline" for report in reports)
         worse = sum(report["saving"] < -3 * report["saving_se"] for report in reports)
-        yield row(f"`{preset}`", *(f"{q:.1f}%" for q in spread), returned, worse, f"{max(times):.0f} s")
+        yield row(
+            f"`{preset}`", *(f"{q:.1f}%" for q in spread), returned, worse, f"{max(times):.0f} s"
+        )
 
 
 SECTIONS = (paper, retailer, small, short_leads, long_leads, tetris, unseen)

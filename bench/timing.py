@@ -67,7 +67,7 @@ def paced(advance: Callable[[int], Any], duration: float, least: int = 1) -> Tim
 
 def prepared(target: Any, **settings: Any) -> Job:
     """A run that is ready to learn."""
-    job = plan(target, {"baseline": SHORT_BASELINE, **settings})._job
+    job = plan(target, {"baseline": SHORT_BASELINE, **settings}).job
     pipeline.prepare(job)
     return job
 

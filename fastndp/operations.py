@@ -91,7 +91,7 @@ def _scoring(job: Job, rows: float, candidates: float) -> Operations | None:
             return None
         sizes = Sizes(job.basis.size, job.model.layout, rows, candidates)
         if isinstance(each, OnPoints):
-            layout, view = each._space(job.model)
+            layout, view = each.space(job.model)
             seen_rows = candidates if view and view.action_slot < 0 else rows
             sizes = Sizes(each.count(layout.post_size), layout, seen_rows, candidates)
         total += count(each, sizes)

@@ -96,6 +96,7 @@ class Problem(ABC):
         name: Any  # a string; `Any` lets a model narrow it to a literal
     episodic: ClassVar[bool] = False
     reward_name: ClassVar[str | None] = None  # if set, users see minus the cost under this name
+    default_summary: ClassVar[str | None] = None  # for a model whose own layout suits no features
 
     @property
     @abstractmethod

@@ -137,7 +137,7 @@ def profile(
     """
     with working(progress), pipeline.one_blas_thread():
         with _compilation() as compilation:
-            job = plan(target, settings)._job
+            job = plan(target, settings).job
             pipeline.prepare(job)
             plain, watched = Learning(job).sim, Learning(job).sim
             loop.advance(plain, 0)

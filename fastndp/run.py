@@ -46,7 +46,7 @@ class Run:
         return f"<{state} run of {self.description['model']['name']}, seed {self.settings.seed}>"
 
     @cached_property
-    def _job(self) -> Job:
+    def job(self) -> Job:
         if self._given_model is None:
             raise InputError(
                 "this run used your own code, which is never run from a folder: "
@@ -94,23 +94,23 @@ class Run:
 
     @property
     def model(self) -> Problem:
-        return self._job.model if self.record.facts else self._job.given_model
+        return self.job.model if self.record.facts else self.job.given_model
 
     @cached_property
     def baseline(self) -> Policy | None:
         """The baseline, as tuned for this run."""
         self._require_finished()
-        return self._job.baseline
+        return self.job.baseline
 
     @cached_property
     def policy(self) -> Policy:
         self._require_finished()
-        return outcome.final_policy(self._job)
+        return outcome.final_policy(self.job)
 
     def value(self, post: ArrayLike) -> Any:
         """The learned cost-to-go of a post-decision state, or of each row of an array of them."""
         weights, posts = self.weights, np.array(post, float, ndmin=2, order="C")
-        basis, size = self._job.basis, self.model.layout.post_size
+        basis, size = self.job.basis, self.model.layout.post_size
         if posts.shape[1:] != (size,):
             raise InputError(f"post: must have shape ({size},) or (rows, {size})")
         self.model.require_posts(posts)
@@ -130,7 +130,7 @@ class Run:
             fresh = _Fresh(**{**defaults, **budget})
         self.model.check()
         with working(progress, threads):
-            return outcome.assess(self._job, policy, fresh.seed, fresh)
+            return outcome.assess(self.job, policy, fresh.seed, fresh)
 
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         """Write the same folder that `--out` writes."""
@@ -156,26 +156,26 @@ class Run:
         threads: int | None = None,
     ) -> "Run":
         """Carry out a run that `plan` made."""
-        self._job.fixed_policy = policy
+        self.job.fixed_policy = policy
         with working(progress, threads):
             if out is None:
-                pipeline.complete(self._job)
+                pipeline.complete(self.job)
                 return self
             path = Path(out).expanduser()
             with folders.locked(path):
                 if overwrite:  # the last bad settings show here, while the old run is still whole
-                    pipeline.prepare(self._job)
+                    pipeline.prepare(self.job)
                 folders.claim(path, overwrite)
                 try:
-                    self._complete(path, policy)
+                    self.complete_in(path, policy)
                 except InputError:
                     if not (path / folders.CHECKPOINT).exists():  # free it for corrected settings
                         folders.claim(path, overwrite=True)
                     raise
         return self
 
-    def _complete(self, path: Path, policy: Policy | None) -> None:
-        job, next_save = self._job, time.monotonic() + _CHECKPOINT_SECONDS
+    def complete_in(self, path: Path, policy: Policy | None) -> None:
+        job, next_save = self.job, time.monotonic() + _CHECKPOINT_SECONDS
         job.fixed_policy = policy
 
         def save() -> None:
@@ -264,7 +264,7 @@ def resume(
     folders.read_description(path)  # before the lock, which would create the folder
     with working(progress, threads), folders.locked(path):
         run = load(path, model)
-        description, given = run.description, run._job.given_model
+        description, given = run.description, run.job.given_model
         code = description["code"]
         if code and (given.fingerprint(), given.keys()) != (
             code["fingerprint"],
@@ -284,7 +284,7 @@ def resume(
         if run.transitions < run.settings.transitions:
             pipeline.reopen(run.record)
         given.check()
-        run._complete(path, policy)
+        run.complete_in(path, policy)
         if not (path / folders.REPORT).exists():
             folders.write_json(path / folders.REPORT, run.report)
     return run

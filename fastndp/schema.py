@@ -42,8 +42,8 @@ Whole = Annotated[int, BeforeValidator(_whole_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(ge=0, le=2**62)]
 PositiveCount = Annotated[Whole, Field(ge=1, le=2**62)]
-NonNegative = Annotated[Real, Field(ge=0, le=1e100)]
-Positive = Annotated[Real, Field(gt=0, le=1e100)]
+NonNegative = Annotated[Real, Field(ge=0, le=1e20)]
+Positive = Annotated[Real, Field(gt=0, le=1e20)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 Listed = BeforeValidator(_listed)  # arrays and ranges count as lists
 

@@ -100,5 +100,5 @@ class Order:
             # A cluster's worker may still be busy with this run for a sweep that was interrupted.
             with FileLock(folder / ".turn"), folders.locked(folder):
                 record = folders.read_record(folder, description)
-                Run(description, record, model)._complete(folder, None)
+                Run(description, record, model).complete_in(folder, None)
         return None

@@ -17,7 +17,7 @@ Step = Annotated[Bound, signature(Floats, Stream, Floats, returns=tuple[float, b
 Perturb = Annotated[Bound, signature(Floats, Floats, float, Stream, returns=float)]
 # encode(post, out): features or a summary
 Encode = Annotated[Bound | None, signature(Floats, Floats)]
-# score(menu, weights) -> a bound on its rounding error; it adds each value to menu.scores,
+# score(menu, weights) -> a margin for its rounding error; it adds each value to menu.scores,
 # and may leave out whatever is the same for all candidates
 Score = Annotated[Bound | None, signature(Menu, Floats, returns=float)]
 # explore(state, menu, time, rng) -> whether it changed the menu's choice

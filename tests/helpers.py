@@ -59,7 +59,7 @@ def logged(model, policy, steps, key=0, **parts):
 
 def before_learning(target, settings, log_rows=0):
     """A run's learning stage, not yet begun."""
-    job = plan(target, settings)._job
+    job = plan(target, settings).job
     prepare(job)
     learning = Learning(job)
     learning.sim.log = new_log(job.model, log_rows)

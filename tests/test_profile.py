@@ -66,7 +66,7 @@ def test_command_line(tmp_path):
 
 
 def test_the_papers_operations():
-    job = plan("paper", QUICK)._job
+    job = plan("paper", QUICK).job
     prepare(job)
     counts = count_operations(job, rows=5, candidates=40)
     # 21 coordinates are shared, 11 belong to a row, and the order is looked up.

@@ -100,26 +100,27 @@ class OnPoints(FeatureSettings):
     @abstractmethod
     def build_on(self, layout: Layout, fitted: Fitted) -> Term: ...
 
-    def _space(self, model: Problem) -> tuple[Layout, View | None]:
+    def space(self, model: Problem) -> tuple[Layout, View | None]:
         layout = model.layout
-        if self.on is None:
+        name = self.on or model.default_summary
+        if name is None:
             return layout, None
-        view = find_view(model, self.on)
+        view = find_view(model, name)
         rows = layout.max_rows if view.action_slot >= 0 else layout.max_candidates
         return Layout(
             view.size, layout.max_candidates, rows, view.action_slot, view.controlled
         ), view
 
     def check(self, model: Problem) -> None:
-        require_feature_count(self.count(self._space(model)[0].post_size))
+        require_feature_count(self.count(self.space(model)[0].post_size))
 
     def fit(self, model: Problem, posts: Floats2, rng: np.random.Generator) -> Fitted:
-        layout, view = self._space(model)
+        layout, view = self.space(model)
         points = posts if view is None else encode_rows(view.encode, posts, view.size)
         return self.fit_points(points, layout, rng)
 
     def build(self, model: Problem, fitted: Fitted) -> Term:
-        layout, view = self._space(model)
+        layout, view = self.space(model)
         inner = self.build_on(layout, fitted)
         if view is None:
             return inner

@@ -32,7 +32,7 @@ def _draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray) -> None:
     shown = np.vstack([weights[:1], weights[times >= times[-1] / 50]])
     margin = _MARGIN * (np.ptp(shown) or abs(shown.max()) or 1)
     axes.set(xlim=(0, max(times[-1], 1)), ylim=(shown.min() - margin, shown.max() + margin))
-    axes.yaxis.set_major_formatter("{x:,.6g}")
+    axes.yaxis.set_major_formatter("{x:,.10g}")
 
 
 def weights_figure(runs: Mapping[str, "Run"]) -> Figure:

@@ -131,6 +131,8 @@ class LostSales(BuiltIn):
             "features": {"kind": "projection"},
             "learner": {"discount": 0.999, "trace_decay": 0.4, "block": 2000},
             "exploration": {"scale": max(0.3 * self.demand_std, 0.7)},
+            "validation": {"every": 100_000, "steps": 5000},
+            "search": {"generations": 20, "steps": 4000},
             "pilot": {"exploration": {"scale": max(0.4 * self.demand_std, 0.7)}},
         }
 

@@ -209,11 +209,11 @@ class Retailer(BuiltIn):
 
     def defaults(self) -> dict[str, Any]:
         return {
-            "transitions": 1_000_000,
+            "transitions": 500_000,
             "features": {"kind": "marginal"},
             "exploration": {"targets": "taken"},
             "pilot": {"transitions": 60_000},
-            "search": {"generations": 80, "steps": 4000},
+            "search": {"generations": min(45 + 5 * self.stores, 80), "steps": 4000},
         }
 
     def shares_controls_with(self, other: Problem) -> bool:

@@ -72,6 +72,7 @@ class Tetris(BuiltIn):
 
     episodic: ClassVar[bool] = True
     reward_name: ClassVar[str | None] = "lines"
+    default_summary: ClassVar[str | None] = "bertsekas"
 
     name: Literal["tetris"] = "tetris"
     width: Annotated[Count, Field(ge=4, le=LANES)] = key(10, "columns")

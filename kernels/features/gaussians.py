@@ -2,10 +2,11 @@
 
 A Gaussian factors over coordinates. Those that no control changes are summed once a decision,
 the controlled ones once a row, and the action's factors come from a table: so a candidate costs
-one dot product. Scoring is in single precision and reports its error, and the loop settles near
-ties in double precision, so the choice is that of a double-precision scorer.
+one dot product. Scoring is in single precision and reports a margin of about ten times its
+largest error. The loop settles ties within that margin in double precision.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from fastndp_kernels.arrays import (
 )
 from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.menu import Menu, take
-from fastndp_kernels.simd import copy, half_power, load, load_one, maximum, splat, store, total
+from fastndp_kernels.simd import copy, half_power, load, load_one, store, total
 from fastndp_kernels.structs import Struct
 
 DOUBLE_LANES = 32
@@ -47,7 +48,7 @@ class Gaussians(Struct):
     first_action: float
     fixed: Ints  # coordinates that all candidates share
     moving: Ints  # the others, but for the action slot
-    relative_error: float
+    relative_error: float  # of a tile's score, to the length of its weights
     values: Floats  # scratch, padded to whole tiles
     weights: Singles  # likewise
     shared: Singles  # scratch: a tile's exponents over the fixed coordinates
@@ -130,8 +131,10 @@ def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
         _score_one_by_one(basis, menu, weights)
         return 0.0
     singles, rows, scores = basis.weights, basis.rows, menu.scores
+    squares = 0.0
     for at in range(basis.count):
         singles[at] = weights[at]
+        squares += weights[at] ** 2
     for tile in range(len(basis.single_slopes)):
         _weigh_rows(basis, menu, tile)
         factors = basis.action_factors[tile]
@@ -142,7 +145,4 @@ def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
             for at in range(8, SINGLE_LANES, 8):
                 value += load(rows, row + at, 8) * load(factors, line + at, 8)
             scores[index] += total(value)
-    size = splat(np.float32(0), _PART)
-    for at in range(0, len(singles), _PART):
-        size += maximum(load(singles, at, _PART), 0.0 - load(singles, at, _PART))
-    return basis.relative_error * total(size)
+    return basis.relative_error * math.sqrt(squares * len(basis.single_slopes))
