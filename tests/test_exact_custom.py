@@ -11,7 +11,7 @@ METHODS = ["auto", "value", "policy", "modified"]
 
 # A descent to 0 in units of p.unit. Walking drops 1 or 2 units; the lift drops 3, for a fare.
 def start(p, rng, state):
-    state[0] = p.unit * (p.top - int(p.starts * rng.uniform()))
+    state[0] = p.unit * (p.top - rng.integers(p.starts))
 
 
 def candidates(p, state, menu):
@@ -34,7 +34,7 @@ def land(p, post, drop, state):
 
 
 def step(p, post, rng, state):
-    return land(p, post, 1 + int(2 * rng.uniform()), state)
+    return land(p, post, 1 + rng.integers(2), state)
 
 
 def outcomes(p, post, listed):

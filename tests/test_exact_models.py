@@ -7,6 +7,9 @@ import pytest
 import fastndp
 from fastndp import InputError, LostSales, Machines, Retailer, exact_cost, solve
 from fastndp.exact import retailer
+from fastndp.exact.iteration import Start, iterate
+from fastndp.exact.listing import Rules, tabulate
+from fastndp.exact.options import Options
 from fastndp.presets import PRESETS
 from fastndp_kernels.structs import run_bound
 
@@ -91,6 +94,18 @@ def test_fused_backups_agree_with_listed_outcomes(draw, seed):
     values = dict(zip(map(tuple, fused.states), fused.values, strict=True))
     np.testing.assert_allclose([values[tuple(x)] for x in listed.states], listed.values, atol=1e-4)
     assert exact_cost(model, fused.policy, 0.95) == pytest.approx(fused.cost, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_choosing_only_releases_loses_nothing(seed):
+    model = random_line(np.random.default_rng(seed)).with_keys({"controls": "release"})
+    releases = Rules(
+        model, fastndp.Policy.from_parts(model, "", model.candidates()), model.outcomes()
+    )
+    options, start = Options().resolved(False), np.repeat([[0.0, 1.0]], model.machines, axis=1)
+    process, _, numbers = tabulate(releases, start, options)
+    cost = iterate(process, options, Start(numbers, np.ones(1))).cost
+    assert cost == pytest.approx(solve(model).cost, rel=1e-7)
 
 
 def plain_lost_sales(model, most, discount):
@@ -185,6 +200,11 @@ def test_every_feasible_retailer_control_is_listed():
 def test_too_large_is_refused_with_its_size(model, settings, size):
     with pytest.raises(InputError, match=f"too large.*{size}"):
         solve(model, **settings)
+
+
+def test_a_cost_lost_in_rounding_is_an_error():
+    with pytest.raises(fastndp.RunError, match="rounding"):
+        solve(LostSales(lead_time=2, shortage_cost=1e30))
 
 
 def test_what_cannot_be_solved_is_named():

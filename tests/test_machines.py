@@ -168,3 +168,12 @@ def test_default_training_nears_the_optimum():
     model = Machines(machines=4)
     run = fastndp.train(model, seed=1, progress=False)
     assert fastndp.exact_cost(model, run.policy) < 1.01 * 5.846302
+
+
+def test_the_unit_of_cost_changes_no_decision():
+    short = {"transitions": 20_000, "search": {"generations": 3}, "baseline": {"steps": 5000}}
+    small = {"validation": {"steps": 2000}, "evaluation": {"paths": 2}, "progress": False}
+    dear = LINE.with_keys({"holding_cost": 1024, "shortage_cost": 40 * 1024})
+    first, second = (fastndp.train(model, **short, **small) for model in (LINE, dear))
+    assert (1024 * first.weights == second.weights).all()
+    assert (first.policy(all_states(LINE)) == second.policy(all_states(LINE))).all()

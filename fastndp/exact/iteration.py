@@ -24,6 +24,7 @@ _BATCH = 30  # sweeps
 _BATCHES_A_POLICY = {"auto": 10, "modified": 10, "policy": 30}
 _PARTIAL_EVALUATION = 0.03  # the share of the residual that modified policy iteration leaves
 _SLOW_EVALUATION = 0.4  # if a batch leaves more of the residual, elimination is tried
+_SAMPLE = 1000  # states
 _PATIENCE = 1000  # sweeps before a residual that stands still is taken as final
 _STUCK_AVERAGE = (
     "the long-run average cost seems to differ from state to state (the problem is multichain), "
@@ -67,7 +68,11 @@ class _Iteration:
         self._eliminates = options.method == "policy"
         self._next_elimination = 0  # sweeps at which one is worth trying again
         self._measure(process.back_up)
-        self.typical_cost = float(np.mean(np.abs(self.residual)))
+        costs = np.abs(self.residual[self.residual != 0])
+        self.typical_cost = float(costs.mean()) if len(costs) else 1.0
+        # Not the mean: a few prohibitive costs must not excuse a large error.
+        sample = np.sort(costs[:: len(costs) // _SAMPLE + 1])
+        self.small_cost = float(sample[len(sample) // 10]) if len(costs) else 1.0
 
     def _measure(self, back_up: Callable[[Floats, float, Floats], None]) -> None:
         if self.sweeps >= self.options.max_sweeps:
@@ -168,11 +173,11 @@ class _Iteration:
         self._measure(self.process.back_up)
 
     def answer(self, cost: float, bound: float, values: Floats, horizon: float) -> Answer:
-        """A cost near 0 is judged against the typical cost, since rounding is all that is left."""
-        if bound > self.options.tolerance * max(abs(cost), horizon * self.typical_cost):
+        """A cost near 0 is judged against a small step cost, since rounding is all that is left."""
+        if bound > self.options.tolerance * max(abs(cost), horizon * self.small_cost):
             raise RunError(
                 f"rounding leaves an error of up to {bound:.3g} in a cost of {cost:.6g}: "
-                "raise tolerance, or lower the discount"
+                "raise tolerance, or lower the discount or the largest costs"
             )
         self.process.settle_choices(self.values, self.discount)
         return Answer(cost, bound, values, self.sweeps)
@@ -206,7 +211,7 @@ def _total(run: _Iteration, start: Start, shift: float) -> Answer:
     If TJ >= J everywhere, no policy that ends costs less than J. If TJ < J everywhere, the greedy
     policy ends, and costs less than J.
     """
-    tolerance, unit = run.options.tolerance, run.typical_cost or 1.0
+    tolerance, unit = run.options.tolerance, run.typical_cost
     margin = 1e-3 * unit
     while True:
         brackets = []
@@ -219,7 +224,6 @@ def _total(run: _Iteration, start: Start, shift: float) -> Answer:
         values, bound = (brackets[0] + brackets[1]) / 2, np.max(brackets[1] - brackets[0]) / 2
         cost, least_margin = start.mean(values), max(32 * run.rounding, _ROUNDING * unit)
         if bound <= tolerance * abs(cost) or margin <= 2 * least_margin:
-            run.typical_cost = unit
             return run.answer(cost, float(bound), values, bound / margin)
         margin = max(margin * tolerance * abs(cost) / bound / 2, least_margin)
 
