@@ -75,7 +75,9 @@ def test_steps_follow_the_listed_outcomes():
         counts[rows.index([*state, cost])] += 1
     expected = 5000 * listed.probabilities
     assert np.sum((counts - expected) ** 2 / expected) < 40  # chi-squared, 15 degrees of freedom
-    cost, _ = run_bound(LINE.views()["echelons"]().step, post, rng, state)
+    training = LINE.dynamics()
+    training.step = LINE.views()["echelons"]().step
+    cost, _ = run_bound(training.step, post, rng, state)
     assert cost == pytest.approx(listed.probabilities @ listed.costs)
 
 

@@ -165,8 +165,8 @@ def _sell(model: Machines, post: Floats, demand: float, state: Floats) -> tuple[
     return held - sold, demand - sold
 
 
-@kernel
-def step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+@inline
+def _play_day(model: Machines, post: Floats, rng: Stream, state: Floats) -> float:
     demand = np.float64(uniform(rng) < model.demand_probability)
     held, lost = _sell(model, post, demand, state)
     for i in range(model.machines, 2 * model.machines):
@@ -177,7 +177,12 @@ def step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[flo
     tally[1] += shortage
     tally[2] += demand
     tally[3] += lost
-    return holding + shortage, False
+    return holding + shortage
+
+
+@kernel
+def step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+    return _play_day(model, post, rng, state), False
 
 
 @inline
@@ -190,7 +195,7 @@ def mean_cost(model: Machines, held: float, sells: int) -> float:
 @kernel
 def mean_cost_step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
     """For training: the same day, charged at its expected cost."""
-    step(model, post, rng, state)
+    _play_day(model, post, rng, state)
     held = 0.0
     for i in range(model.machines):
         held += post[i]
