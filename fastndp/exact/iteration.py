@@ -24,6 +24,7 @@ _BATCH = 30  # sweeps
 _BATCHES_A_POLICY = {"auto": 10, "modified": 10, "policy": 30}
 _PARTIAL_EVALUATION = 0.03  # the share of the residual that modified policy iteration leaves
 _SLOW_EVALUATION = 0.4  # if a batch leaves more of the residual, elimination is tried
+_SWEEPS_AN_ELIMINATION = 300
 _SAMPLE = 1000  # states
 _PATIENCE = 1000  # sweeps before a residual that stands still is taken as final
 _STUCK_AVERAGE = (
@@ -66,7 +67,8 @@ class _Iteration:
         self.spread = self._last_spread = math.inf
         self.sweeps = 0
         self._eliminates = options.method == "policy"
-        self._next_elimination = 0  # sweeps at which one is worth trying again
+        # The sweeps after which one is tried: even a cheap one costs as much as hundreds.
+        self._next_elimination = 0 if self._eliminates else _SWEEPS_AN_ELIMINATION
         self._measure(process.back_up)
         costs = np.abs(self.residual[self.residual != 0])
         self.typical_cost = float(costs.mean()) if len(costs) else 1.0
