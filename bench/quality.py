@@ -118,7 +118,8 @@ def _lost_sales(lead_times: tuple[int, ...], judge: Any) -> Iterator[str]:
             times.append(seconds)
             cells.append(f"{cost:.3f} ({gaps[-1]:+.3f}%)")
         yield row(f"{demand}, {shortage}", *cells)
-    yield f"\nMean gap {np.mean(gaps):+.3f}%, largest {max(gaps):+.3f}%; longest run {max(times):.1f} s."
+    spread = f"Mean gap {np.mean(gaps):+.3f}%, largest {max(gaps):+.3f}%"
+    yield f"\n{spread}; longest run {max(times):.1f} s."
 
 
 def short_leads() -> Iterator[str]:

@@ -3,8 +3,6 @@
 import json
 import os
 import platform
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -113,8 +111,9 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except PermissionError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError,
-            NotImplementedError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:  # fmt: skip
+    except MemoryError:
+        raise
+    except Exception as error:  # what a reader raises depends on which byte is wrong
         raise InputError(f"{path} is damaged: {error}") from None
 
 

@@ -14,8 +14,9 @@ from fastndp.errors import InputError
 from fastndp.schedule import Schedule, steady
 from fastndp.schema import Fraction, NonNegative, Positive, PositiveCount, Schema, key, one_of
 from fastndp_kernels import lapack
-from fastndp_kernels.arrays import Floats, Floats2, zeros
+from fastndp_kernels.arrays import Floats, Floats2, constant, zeros
 from fastndp_kernels.learners import block, lspe, returns, td
+from fastndp_kernels.learners.block import Sums
 from fastndp_kernels.structs import Bound, Struct
 
 _HELD_ROWS = 128
@@ -62,6 +63,11 @@ class _Traced(LearnerSettings):
     trace_decay: Fraction = key(0.4, "λ")
 
 
+def whole_gram(upper: Floats2) -> Floats2:
+    """B, from the triangle of it that is kept."""
+    return np.triu(upper) + np.triu(upper, 1).T
+
+
 def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
     """The B⁻¹ that the recursion maintains."""
     inverse = learner.inverse.swapaxes(0, 1).reshape(len(learner.b), -1).copy()
@@ -75,28 +81,41 @@ class Lspe(_Traced):
 
     kind: Literal["lspe"] = "lspe"
     step: Schedule = key(steady(1.0), "γ: a number, or {start, end, scale, power}")
-    delta: Positive = key(10.0, "B⁻¹ starts as delta times the identity")
+    delta: Positive | None = key(
+        None, "B⁻¹ starts as delta times the identity; default: B starts like the pilot run's"
+    )
 
     advice = "lower learner.delta, learner.step or learner.trace_decay, or use block-lspe"
 
+    def _first_inverse(self, width: int, size: int, prior: Prior | None) -> Floats2:
+        """Until there are several transitions a feature, a lightly damped step can blow up."""
+        if self.delta or not (prior and prior.count):
+            return (self.delta or 1.0) * np.eye(width)
+        inverse = np.linalg.inv(np.eye(width) + whole_gram(prior.gram) * 10 * size / prior.count)
+        return (inverse + inverse.T) / 2
+
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
-        panels = (len(weights) // lspe.LANES, len(weights), lspe.LANES)
-        held = ("traces", "differences", "gains")
+        width = len(weights)
+        first = (
+            self._first_inverse(width, size, prior).reshape(width, -1, lspe.LANES).swapaxes(0, 1)
+        )
         data = lspe.Lspe(
             weights=weights,
             step=self.step.kernel(),
             decay=self.discount * self.trace_decay,
-            delta=self.delta,
-            a=zeros(panels),
-            inverse=zeros(panels),
-            b=zeros(len(weights)),
-            residual=zeros(len(weights)),
+            first_inverse=constant(first),
+            a=zeros(first.shape),
+            b=zeros(width),
+            inverse=zeros(first.shape),
+            traces=zeros((lspe.HELD, width)),
+            differences=zeros((lspe.HELD, width)),
+            gains=zeros((lspe.HELD, width)),
+            residual=zeros(width),
             projections=zeros(2 * lspe.HELD),
-            **{name: zeros((lspe.HELD, len(weights))) for name in held},
         )
         lspe.settle(data, True)
         fields = "a b inverse traces differences gains count"
-        return Learner.of(lspe, data, fields, lambda: np.linalg.pinv(lspe_inverse(data, size)))
+        return Learner.of(lspe, data, fields, lambda: np.linalg.inv(lspe_inverse(data, size)))
 
 
 class Td(_Traced):
@@ -121,11 +140,6 @@ class Td(_Traced):
         return Learner.of(td, data, "trace count", lambda: None)
 
 
-def _symmetric(sums: block.Sums) -> Floats2:
-    upper = np.triu(sums.gram[: sums.size, : sums.size])
-    return upper + np.triu(upper, 1).T
-
-
 class _Blocked(LearnerSettings):
     block: PositiveCount = key(500, "transitions between solves")
     fading: Annotated[NonNegative, Field(le=1000)] = key(
@@ -133,9 +147,17 @@ class _Blocked(LearnerSettings):
     )
     ridge: Positive = key(1e-6, "damps each solve, without moving the fixed point")
 
-    def _sums(self, weights: Floats, size: int, step: Schedule, decay: float) -> "block.Sums":
+    def _sums(self, weights: Floats, size: int, step: Schedule, decay: float) -> Sums:
         width = len(weights)
-        return block.Sums(
+        shapes = {
+            "b trace move": (width,),
+            "a gram matrix": (width, width),
+            "traces differences phis": (_HELD_ROWS, width),
+        }
+        arrays: dict[str, Any] = {
+            name: zeros(shape) for names, shape in shapes.items() for name in names.split()
+        }
+        return Sums(
             weights=weights,
             size=size,
             step=step.kernel(),
@@ -148,15 +170,13 @@ class _Blocked(LearnerSettings):
             status=zeros(1, np.int32),
             nonzero=zeros(width, np.int64),
             lapack=lapack.routines(),
-            **{name: zeros(width) for name in ("b", "trace", "move")},
-            **{name: zeros((width, width)) for name in ("a", "gram", "matrix")},
-            **{name: zeros((_HELD_ROWS, width)) for name in ("traces", "differences", "phis")},
+            **arrays,
         )
 
 
-def _from_sums(sums: block.Sums) -> Learner:
+def _from_sums(sums: Sums) -> Learner:
     fields = "a gram b trace traces differences phis held count inherited unsolved"
-    return Learner.of(block, sums, fields, lambda: _symmetric(sums))
+    return Learner.of(block, sums, fields, lambda: whole_gram(sums.gram[: sums.size, : sums.size]))
 
 
 class BlockLspe(_Traced, _Blocked):

@@ -15,7 +15,7 @@ from fastndp_kernels.structs import Bound
 
 
 class kernel_errors:  # a class, because it is entered for every call of a policy
-    """Word what a kernel raised. Built-in kernels check nothing, so the fault is a user's function's."""
+    """Word what a kernel raised. Only users' functions raise anything but divergence."""
 
     def __enter__(self) -> None:
         pass

@@ -92,14 +92,15 @@ def _claims(runs: Mapping[str, Run]) -> list[dict[str, Any]]:
         {
             "claim": "ε-greedy's converge elsewhere",
             "holds": bool(exploring.report["settled"] and apart > _ELSEWHERE),
-            "evidence": f"they moved {moved(exploring)}, and ended {apart:.0%} away from the greedy "
+            "evidence": f"they moved {moved(exploring)}, and ended {apart:.0%} from the greedy "
             f"weights; we call over {_ELSEWHERE:.0%} elsewhere",
         },
         {
             "claim": "The linear model ends as little but a constant",
             "holds": bool(largest < _LITTLE),
-            "evidence": f"its largest other weight is {largest:.3%} of the constant's (we call under "
-            f"{_LITTLE:.0%} little), and its values vary by {values.std() / constant:.2%} of it",
+            "evidence": f"its largest other weight is {largest:.3%} of the constant's "
+            f"(we call under {_LITTLE:.0%} little), "
+            f"and its values vary by {values.std() / constant:.2%} of it",
         },
     ]
 

@@ -171,7 +171,8 @@ def _defaults(model: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
 def _require_fit(model: Problem, settings: Settings) -> None:
     """Refuse what is valid key by key but cannot work together."""
     learner, control, pilot = settings.learner, settings.control, settings.pilot
-    for part in (*settings.features, settings.exploration, pilot.exploration, settings.rollout):
+    parts: list[Any] = [*settings.features, settings.exploration, pilot.exploration]
+    for part in (*parts, settings.rollout):
         part.check(model)
     has_baseline = model.baseline(model.first_levels()) is not None
     own_controls = any(each.chooses_controls for each in settings.features)

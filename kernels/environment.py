@@ -169,9 +169,7 @@ def act_line(line: Line, state: Floats, action: Floats, post: Floats) -> tuple[f
     for i in range(len(action)):
         asked |= int(action[i]) << i
     able, full = machines.movable(line.model, state)
-    working = asked & able
-    while machines.blocked(working, full):
-        working ^= machines.blocked(working, full)
+    working = machines.unblocked(asked & able, full)
     machines.move(line.model, state, working, post)
     return 0.0, working == asked
 

@@ -47,7 +47,7 @@ class Learning(Struct):
 
 
 class Log(Struct):
-    """Keeps as many transitions as it has rows for. Columns may be left out by making them 0 wide."""
+    """Keeps as many transitions as it has rows for. States and posts may be 0 wide."""
 
     states: Floats2
     posts: Floats2

@@ -22,7 +22,7 @@ def score(rollout: Rollout, menu: Menu, weights: Floats) -> float:
     """All candidates meet the same noise. It is keyed by the menu, so the policy is stationary."""
     sim, key = rollout.base, rollout.base.key
     for value in menu.posts[0]:
-        key = subkey(key, np.float64(value).view(np.int64))
+        key = subkey(key, int(np.float64(value).view(np.int64)))
     for index in range(menu.count):
         take(menu, index)
         total = 0.0

@@ -65,7 +65,7 @@ def numba_type(annotation: Any) -> Any:
     plain = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
     if get_origin(annotation) is tuple:
         return types.Tuple([plain[item] for item in annotation.__args__])
-    return plain[annotation] if annotation in plain else annotation._numba_type_
+    return plain.get(annotation) or annotation._numba_type_
 
 
 def signature(*arguments: Any, returns: Any = None) -> BoundType:
@@ -101,7 +101,7 @@ def run_bound(bound: Bound | None, *arguments: Any) -> Any:
 
 @dataclass_transform(kw_only_default=True)
 class Struct:
-    """Subclass with annotated fields. Kernels may write into arrays, and to numbers with a default."""
+    """Subclass with annotated fields. Kernels may write to arrays and to defaulted numbers."""
 
     _numba_type_: ClassVar[StructType]
 

@@ -8,6 +8,7 @@ from helpers import quick, staffing
 
 import fastndp
 from fastndp.run import plan
+from fastndp.training.pipeline import prepare
 
 MODELS = {
     "retailer": lambda: fastndp.Retailer(
@@ -31,10 +32,10 @@ def expected_refusal(model, features, exploration, control):
         return "only"
     if isinstance(features, dict) and features.get("on") == "none":
         return "unknown summary"
-    if kind == "table" and model == "tetris":
-        return "the limit is"
     if exploration == "softmax" and (kind == "marginal" or control == "fixed"):
         return "softmax needs"
+    if kind == "table" and model == "tetris":
+        return "the limit is"
     return None
 
 
@@ -65,7 +66,7 @@ def test_each_combination_runs_or_is_refused_with_its_reason(name):
         settings["features"] = features
         if reason := expected_refusal(name, features, exploration, control):
             with pytest.raises(fastndp.InputError, match=reason):
-                plan(model, settings)
+                prepare(plan(model, settings).job)  # a table's size comes from the pilot run
         else:
             run = fastndp.train(model, threads=1, **settings)
             assert np.isfinite(run.weights).all() and np.isfinite(run.report["cost"])

@@ -10,7 +10,8 @@ import pytest
 from helpers import COMMAND, ROOT, assert_same_run, assignments, command, quick
 
 import fastndp
-from fastndp import folder, run as runs, simulation
+from fastndp import folder, simulation
+from fastndp import run as runs
 
 METHODS = {
     "default": ("retailer", {}),

@@ -4,8 +4,9 @@ import atexit
 import gc
 import os
 import signal
+import socket
 import sys
-from typing import Any
+import threading
 
 import click
 
@@ -33,19 +34,30 @@ def commands() -> None:
     """
 
 
-def _stop(number: int, frame: Any) -> None:
-    """Leave at once. An exception could be swallowed by LLVM's callbacks, and is not needed:
-    every file is replaced atomically, the system frees the locks, and a sweep's workers leave
-    when their pipes close.
+def _leave_on_interrupt() -> None:
+    """Answer Ctrl-C from a thread, because the main one may be deep inside LLVM or LAPACK.
+
+    Nothing needs tidying: every file is replaced atomically, the system frees the locks, and a
+    sweep's workers leave when their pipes close.
     """
-    context = click.get_current_context(silent=True)
-    advice = _GOING_ON.get(context.info_name or "", "") if context else ""
-    os.write(2, f"\nInterrupted.{advice}\n".encode())
-    os._exit(128 + number)
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+
+    def wait() -> None:
+        with told:
+            while heard.recv(1)[0] != signal.SIGINT:
+                pass
+        advice = _GOING_ON.get("".join(sys.argv[1:2]), "")
+        os.write(2, f"\nInterrupted.{advice}\n".encode())
+        os._exit(130)
+
+    threading.Thread(target=wait, daemon=True).start()
+    signal.set_wakeup_fd(told.fileno())
+    signal.signal(signal.SIGINT, lambda number, frame: None)
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, _stop)
+    _leave_on_interrupt()
     # Starting BLAS's threads takes time, and fastndp uses only one of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Numba makes a great many objects that live to the end. Sweeping them, on the way and

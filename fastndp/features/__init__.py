@@ -5,8 +5,8 @@ from typing import Annotated
 from fastndp.features.base import FeatureSettings
 from fastndp.features.custom import Custom
 from fastndp.features.marginal import Marginal
-from fastndp.features.projection import Projection
 from fastndp.features.polynomial import Linear, Polynomial, Quadratic
+from fastndp.features.projection import Projection
 from fastndp.features.rbf import Rbf
 from fastndp.features.table import Table
 from fastndp.schema import one_of

@@ -28,7 +28,7 @@ class Term:
     encode: Bound
     score: Bound | None  # None if `candidates` leaves nothing to score
     decisive: np.ndarray  # for each feature, whether its weight can change a decision
-    # Given the padded weights, a function that lists the best control itself, in place of the model's.
+    # Given the padded weights, lists the best control, in place of the model's candidates.
     candidates: Callable[[Floats], Bound] | None = None
     # A step with less noise in its cost and the same long-run average, for training.
     step: Bound | None = None

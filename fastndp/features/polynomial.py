@@ -56,7 +56,7 @@ class _Monomials(OnPoints):
             coefficients=zeros(polynomial.MAX_DEGREE + 1),
         )
         controlled = layout.is_controlled()
-        decisive = [controlled[list(factors)].any() for factors in monomials[1:]]
+        decisive = [bool(controlled[list(factors)].any()) for factors in monomials[1:]]
         decisive += [True] * sum(widths[1:])
         return Term.of(polynomial.encode, polynomial.score, basis, np.array(decisive, bool))
 

@@ -36,7 +36,7 @@ def _draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray) -> None:
 
 
 def weights_figure(runs: Mapping[str, "Run"]) -> Figure:
-    """A column for each run. The constant's weight, which dwarfs the rest, has a panel of its own."""
+    """A column for each run. The constant's weight, which can dwarf the rest, is set apart."""
     figure = new_figure(max(4.2 * len(runs), 7), 5.4)
     constant = int(any(run.record.facts["constant"] for run in runs.values()))
     panels = figure.subplots(

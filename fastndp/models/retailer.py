@@ -33,6 +33,7 @@ _Delay = Annotated[Count, Field(le=limits.DELAY)]
 _Capacity = Annotated[Count, Field(le=limits.CAPACITY)]
 _Grid = Annotated[Annotated[tuple[_Capacity, ...], Field(min_length=1)] | None, Listed]
 _GRID_POINTS = 11
+_MARGINAL_DELAYS = 30  # in all; beyond, the marginal features would number about a thousand
 _CONTROL_KEYS = {
     "stores",
     "warehouse_delay",
@@ -208,12 +209,15 @@ class Retailer(BuiltIn):
         return np.hstack([posts[:, :first], np.tile(stores.mean(axis=1), self.stores)])
 
     def defaults(self) -> dict[str, Any]:
+        short = self.warehouse_delay + self.store_delay <= _MARGINAL_DELAYS
+        # Many stores average out the noise, so they need fewer days.
+        steps = max(round(4000 * min(1, 15 / self.stores)), 300)
         return {
             "transitions": 500_000,
-            "features": {"kind": "marginal"},
+            "features": {"kind": "marginal"} if short else {"kind": "rbf", "on": "totals"},
             "exploration": {"targets": "taken"},
-            "pilot": {"transitions": 60_000},
-            "search": {"generations": min(45 + 5 * self.stores, 80), "steps": 4000},
+            "pilot": {"transitions": min(60_000, limits.ARRAY_CELLS // (2 * self.state_size))},
+            "search": {"generations": min(45 + 5 * self.stores, 80), "steps": steps},
         }
 
     def shares_controls_with(self, other: Problem) -> bool:

@@ -89,7 +89,7 @@ def _parameter(name: str, value: Any) -> Any:
 def _changed(name: str, old: Any, new: Any) -> Any:
     """`new`, which may be text from --set, as a value of the same sort as `old`."""
     if not isinstance(old, np.ndarray):
-        sort = {bool: bool, int: Whole | Real, float: Real}[type(old)]
+        sort: Any = {bool: bool, int: Whole | Real, float: Real}[type(old)]
         with named_errors(f"model.{name}"):
             new = TypeAdapter(sort).validate_python(new)
     new = _parameter(name, new)

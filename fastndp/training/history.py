@@ -18,7 +18,7 @@ class History:
             stride *= 2
         self.stride, self._record, self._name = stride, record, name
         saved = record.group(name)
-        kept = np.flatnonzero(saved["transitions"] % stride == 0) if saved else []
+        kept = np.flatnonzero(saved.get("transitions", np.zeros(0)) % stride == 0)
         self.rows = [{key: column[row] for key, column in saved.items()} for row in kept]
 
     def next_after(self, time: int) -> int:

@@ -22,6 +22,7 @@ _HISTORY_ROWS = 512
 _CHECKS = 64
 _COLLAPSE = 0.1  # a check this much dearer than the best, and clearly so, is a collapse
 _ABSURD = 1e15  # times a step's typical cost: no true weight comes near it
+_CONDITION_UP_TO = 512  # features; with more, only the final condition is worth its time
 _MOST_DIVERGENCES = 10
 _SIMULATION_FIELDS = ("state", "path", "path_key", "day", "time", "total_cost", "ended")
 _COUNTERS = ("listed", "listed_rows")
@@ -139,7 +140,8 @@ class Learning:
             record.put("baseline", {"check_costs": self._validate(sampler)})
         costs = self._validate(self._sampler, self.weights)
         mean, se = Estimate(costs)
-        self._checks.add(self.sim.time, cost=mean, cost_se=se, condition=self._condition())
+        condition = self._condition() if job.basis.size <= _CONDITION_UP_TO else math.nan
+        self._checks.add(self.sim.time, cost=mean, cost_se=se, condition=condition)
         if not job.settings.validation.keep_best:
             return
         best = record.arrays.get("best/check_costs")

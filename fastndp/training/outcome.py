@@ -63,9 +63,9 @@ def assess(job: Job, policy: Policy, seed: int, budget: Budget) -> dict[str, Any
     """The policy beside the baseline, on paired random numbers."""
     model, key = job.model, stream_key(seed, "evaluation")
     result = measure(model, policy, key, budget)
-    baseline = job.baseline and (
-        result if policy is job.baseline else measure(model, job.baseline, key, budget)
-    )
+    baseline = result if policy is job.baseline else None
+    if job.baseline and not baseline:
+        baseline = measure(model, job.baseline, key, budget)
     saving = baseline and Comparison(result, baseline).saving
     return {
         "model": model.name,

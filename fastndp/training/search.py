@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastndp.learners import whole_gram
 from fastndp.progress import bar
 from fastndp.simulation import Sampler, stream_key
 from fastndp.training.record import Job
@@ -15,8 +16,8 @@ _MOST_RESCALINGS = 12
 def _directions(job: Job) -> Floats2:
     """Rows that span the weights that affect decisions, scaled by their block of B⁻¹."""
     arrays, basis = job.record.arrays, job.basis
-    upper = np.triu(arrays.get("search/gram", arrays["prior/gram"])[: basis.size, : basis.size])
-    gram = (upper + np.triu(upper, 1).T) / (np.trace(upper) / basis.size or 1.0)
+    gram = whole_gram(arrays.get("search/gram", arrays["prior/gram"])[: basis.size, : basis.size])
+    gram /= np.trace(gram) / basis.size or 1.0
     free = basis.decisive & (np.diag(gram) > 0)
     inverse = np.linalg.inv(gram + np.diag(1e-6 * np.diag(gram) + 1e-12))
     variances, axes = np.linalg.eigh(inverse[np.ix_(free, free)])

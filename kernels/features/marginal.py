@@ -1,8 +1,8 @@
 """The retailer's marginal-value features, and the greedy control for them in steps of one unit.
 
-The value is a quadratic in totals, plus Σ t (q t + Σ c_k s_k) over stores, where t is a store's last
-slot and s its covariates, plus terms for the warehouse's shortfall today. For any total shipped,
-the best split therefore raises t + Σ c_k s_k / 2q to a common level, and the best order is the
+The value is a quadratic in totals, plus Σ t (q t + Σ c_k s_k) over stores, where t is a store's
+last slot and s its covariates, plus terms for the warehouse's shortfall today. For any total
+shipped, the best split raises t + Σ c_k s_k / 2q to a common level, and the best order is the
 vertex of a parabola. Only the level has to be searched.
 """
 

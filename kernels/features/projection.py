@@ -77,7 +77,7 @@ def _arrival_cost(basis: Projection, order: float) -> float:
 
 @kernel
 def describe(basis: Projection, post: Floats, out: Floats) -> None:
-    """The leftover's mean, deviation and chance of 0; its mean a day sooner; the last two orders."""
+    """The leftover's mean, deviation and chance of 0; its mean a day sooner; the last orders."""
     _project(basis, post)
     basis.summary[0, VARIABLES - 1] = post[len(post) - 1]
     for j in range(VARIABLES):
@@ -102,7 +102,7 @@ def score(basis: Projection, menu: Menu, weights: Floats) -> float:
 
 @kernel
 def step(basis: Projection, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
-    """Charge today the mean cost of the day when the order arrives: the same average, less noise."""
+    """Charge now the mean cost of the order's day of arrival: the same average, less noise."""
     _project(basis, post)
     lost_sales.step(basis.model, post, rng, state)
     return basis.cost_unit * _arrival_cost(basis, post[len(post) - 1]), False

@@ -11,7 +11,7 @@ from fastndp_kernels.arrays import Floats, Floats2, Floats3, fill
 from fastndp_kernels.compiler import inline, kernel
 from fastndp_kernels.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.schedule import Schedule, value_at
-from fastndp_kernels.simd import decayed, load, load_one, splat, store, total
+from fastndp_kernels.simd import copy, decayed, load, load_one, splat, store, total
 from fastndp_kernels.structs import Struct
 
 LANES = FEATURE_PADDING
@@ -29,7 +29,7 @@ class Lspe(Struct):
     weights: Floats
     step: Schedule
     decay: float  # αλ
-    delta: float
+    first_inverse: Floats3
     a: Floats3
     b: Floats
     inverse: Floats3
@@ -135,5 +135,4 @@ def settle(learner: Lspe, forget: bool) -> None:
     for j in range(len(learner.b)):
         for tile in range(len(learner.a)):
             fill(learner.a[tile, j], 0.0)
-            fill(learner.inverse[tile, j], 0.0)
-        learner.inverse[j // LANES, j, j % LANES] = learner.delta
+            copy(learner.first_inverse[tile, j], learner.inverse[tile, j])

@@ -88,7 +88,7 @@ def blocked(working: int, full: int) -> int:
 
 
 @inline
-def _unblocked(working: int, full: int) -> int:
+def unblocked(working: int, full: int) -> int:
     while blocked(working, full):
         working &= ~blocked(working, full)
     return working
@@ -125,7 +125,7 @@ def candidates(model: Machines, state: Floats, menu: Menu) -> None:
 def releases(model: Machines, state: Floats, menu: Menu) -> None:
     """Every later machine works if it may, and the first either waits or releases a new part."""
     able, full = movable(model, state)
-    working = _unblocked(able, full)
+    working = unblocked(able, full)
     move(model, state, working & ~1, add(menu, float(working & ~1), 0.0))
     if working & 1:
         move(model, state, working, add(menu, float(working), 0.0))
@@ -149,7 +149,7 @@ def flip(noise: Flips, state: Floats, post: Floats, scale: float, rng: Stream) -
     for i in range(model.machines):
         flipped = i < noise.machines and uniform(rng) < scale * noise.probability
         working |= int((post[model.machines + i] == WORKED) != flipped) << i
-    move(model, state, _unblocked(working & able, full), post)
+    move(model, state, unblocked(working & able, full), post)
     return 0.0
 
 

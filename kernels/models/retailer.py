@@ -113,7 +113,7 @@ def _allocate(model: Retailer, level: float, stock: float) -> float:
 
 @inline
 def ship(model: Retailer, state: Floats, shipped: float, post: Floats) -> None:
-    """Write the post-decision state for the scratch shipments, which total `shipped`, and no order."""
+    """Write `post` for the scratch shipments, which total `shipped`, and no order."""
     copy(state, post)
     post[0] = state[0] - shipped
     for i in range(model.stores):

@@ -1,0 +1,21 @@
+"""Draw the published figures of training runs: python plots/make.py
+
+The scaling figure comes from `python -m bench`.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import fastndp
+from fastndp.reproduction import describe
+
+HERE = Path(__file__).parent
+
+with tempfile.TemporaryDirectory() as folder:
+    report = fastndp.reproduce(Path(folder, "paper"))
+    print(describe(report))
+    for figure in map(Path, report["figures"]):
+        shutil.copy(figure, HERE / f"paper-{figure.name}")
+    *_, policy = fastndp.train("retailer").plot(folder)
+    shutil.copy(policy, HERE / "retailer-policy.png")
