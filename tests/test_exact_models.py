@@ -204,7 +204,7 @@ def test_too_large_is_refused_with_its_size(model, settings, size):
 
 def test_a_cost_lost_in_rounding_is_an_error():
     with pytest.raises(fastndp.RunError, match="rounding"):
-        solve(LostSales(lead_time=2, shortage_cost=1e30))
+        solve(LostSales(lead_time=2, shortage_cost=1e20))
 
 
 def test_what_cannot_be_solved_is_named():

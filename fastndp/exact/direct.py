@@ -6,6 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fastndp_kernels.arrays import Floats
+from fastndp_kernels.exact.listing import Lists
 
 _MOST_OPERATIONS = 1e9  # elimination cannot be interrupted
 _MOST_ENTRIES = 5_000_000
@@ -26,13 +27,15 @@ def _narrow_order(system: Any) -> np.ndarray | None:
     return order if cheap else None
 
 
-def correction(matrix: Any, discount: float, residual: Floats, relative: bool) -> Floats | None:
+def correction(rows: Lists, discount: float, residual: Floats, relative: bool) -> Floats | None:
     """(I - discount P)⁻¹ residual, up to a constant if `relative`. None if it would take long."""
-    from scipy.sparse import eye_array
+    from scipy.sparse import csr_array, eye_array
     from scipy.sparse.linalg import splu
 
-    if matrix.nnz > _MOST_ENTRIES:
+    if rows.count > _MOST_ENTRIES:
         return None
+    items, shape = slice(rows.count), (rows.rows, rows.rows)
+    matrix = csr_array((rows.weights[items], rows.numbers[items], rows.firsts), shape)
     lowered = min(discount, _LARGEST_DISCOUNT)
     system = eye_array(len(residual), format="csr") - lowered * matrix
     order = _narrow_order(system)

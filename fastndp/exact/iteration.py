@@ -20,10 +20,11 @@ from fastndp_kernels.arrays import Floats, Ints
 
 _ROUNDING = 8 * math.ulp(1.0)  # of a backup, relative to the largest value
 _DAMPED_STEP = 0.8  # a full step would circle for ever on a periodic chain
-_BATCH = 30  # sweeps
-_BATCHES_A_POLICY = {"auto": 10, "modified": 10, "policy": 30}
+_BATCH = 10  # sweeps
+_BATCHES_A_POLICY = {"auto": 30, "modified": 30, "policy": 100}
 _PARTIAL_EVALUATION = 0.03  # the share of the residual that modified policy iteration leaves
-_SLOW_EVALUATION = 0.4  # if a batch leaves more of the residual, elimination is tried
+_SLOW_BATCH = 0.3  # if a batch leaves more of the residual, the policy is improved instead
+_STALLED_BATCH = 0.75  # and if more than this, elimination is tried
 _SWEEPS_AN_ELIMINATION = 300
 _SAMPLE = 1000  # states
 _PATIENCE = 1000  # sweeps before a residual that stands still is taken as final
@@ -107,9 +108,9 @@ class _Iteration:
         self._move(self.residual)
 
     def _eliminate(self, chain: Chain) -> bool:
-        if chain.matrix is None or self.sweeps < self._next_elimination:
+        if chain.rows is None or self.sweeps < self._next_elimination:
             return False
-        change = correction(chain.matrix, self.discount, self.residual, not self.process.ends)
+        change = correction(chain.rows, self.discount, self.residual, not self.process.ends)
         if change is None:
             self._next_elimination = 4 * self.sweeps
             return False
@@ -132,8 +133,9 @@ class _Iteration:
                 if self.spread <= max(goal, self.rounding):
                     return
                 self._measure(chain.back_up)
-            if self.spread > _SLOW_EVALUATION * before and method != "policy":
-                if method == "auto" and self._eliminate(chain):
+            if self.spread > _SLOW_BATCH * before and method != "policy":
+                stalled = self.spread > _STALLED_BATCH * before
+                if method == "auto" and stalled and self._eliminate(chain):
                     return
                 break
         self._step()

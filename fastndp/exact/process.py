@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,17 +32,16 @@ def lists_of(firsts: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> Li
         numbers=np.ascontiguousarray(numbers, np.int32),
         weights=np.ascontiguousarray(weights, np.float64),
         rows=len(firsts) - 1,
-        count=firsts[-1],
+        count=int(firsts[-1]),
     )
 
 
+@dataclass(frozen=True)
 class Chain:
     """A process under fixed choices."""
 
-    matrix: Any = None  # its sparse transition matrix, if that is known
-
-    def __init__(self, back_up: Callable[[Floats, float, Floats], None]) -> None:
-        self.back_up = back_up
+    back_up: Callable[[Floats, float, Floats], None]
+    rows: Lists | None = None  # its transition probabilities, if they are listed
 
 
 class Process(ABC):
@@ -100,30 +100,27 @@ class Tabular(Listed):
     """Outcomes are listed too: one sparse row for each post-decision state."""
 
     def __init__(self, candidates: Lists, outcomes: Lists, costs: Floats, ends: bool) -> None:
-        from scipy.sparse import csr_array
-
         super().__init__(candidates, outcomes.rows, ends)
         self._outcomes, self._costs = outcomes, costs
         self._post_values = np.empty(outcomes.rows)
-        # With 64-bit row starts, SciPy would copy the 32-bit numbers to match.
-        narrow = np.int32 if outcomes.count < 2**31 else np.int64
-        items, firsts = slice(outcomes.count), outcomes.firsts[: outcomes.rows + 1].astype(narrow)
-        self._matrix = csr_array(
-            (outcomes.weights[items], outcomes.numbers[items], firsts), (outcomes.rows, self.size)
-        )
+        self._lengths = np.diff(outcomes.firsts[: outcomes.rows + 1])
+        self._picked = lists_of(np.zeros(self.size + 1), np.empty(0), np.empty(0))
 
     def post_values(self, values: Floats, discount: float) -> Floats:
         in_pieces(sweeps.expect, self._outcomes, self._costs, discount, values, self._post_values)
         return self._post_values
 
     def chain(self) -> Chain:
-        posts, costs = self.chosen()
-        matrix, costs = self._matrix[posts], costs + self._costs[posts]
-        rows = lists_of(matrix.indptr, matrix.indices, matrix.data)
-        chain = Chain(lambda *arguments: _sweep(rows, costs, *arguments))
-        chain.matrix = matrix
-        return chain
+        """The chosen rows are copied side by side, over those of the last chain."""
+        (posts, costs), picked = self.chosen(), self._picked
+        costs += self._costs[posts]
+        picked.count = int(np.cumsum(self._lengths[posts], out=picked.firsts[1:])[-1])
+        if picked.count > len(picked.numbers):
+            room = picked.count + picked.count // 2
+            picked.numbers, picked.weights = np.empty(room, np.int32), np.empty(room)
+        in_pieces(sweeps.gather, picked, self._outcomes, posts)
 
+        def back_up(values: Floats, discount: float, out: Floats) -> None:
+            in_pieces(sweeps.expect, picked, costs, discount, values, out)
 
-def _sweep(rows: Lists, costs: Floats, values: Floats, discount: float, out: Floats) -> None:
-    in_pieces(sweeps.expect, rows, costs, discount, values, out)
+        return Chain(back_up, picked)

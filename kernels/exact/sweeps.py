@@ -62,3 +62,13 @@ def sum_rows(outcomes: Lists, states: int, out: Floats, first: int, last: int) -
             total += weight
             valid &= (weight >= 0) & (number >= 0) & (number < states)
         out[row] = total if valid else math.nan
+
+
+@kernel
+def gather(picked: Lists, source: Lists, rows: Ints32, first: int, last: int) -> None:
+    """Copy rows of `source` to the places that `picked.firsts` has ready for them."""
+    for row in range(first, last):
+        at, begin = picked.firsts[row], source.firsts[rows[row]]
+        for item in range(picked.firsts[row + 1] - at):
+            picked.numbers[np.uint64(at + item)] = source.numbers[np.uint64(begin + item)]
+            picked.weights[np.uint64(at + item)] = source.weights[np.uint64(begin + item)]
