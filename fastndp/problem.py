@@ -254,6 +254,19 @@ class BuiltIn(Schema, Problem):
         return changed
 
 
+def dynamics_of(kernels: Any, params: Any) -> Dynamics:
+    """From a module with `start` and `step`, and a struct with `tally`."""
+    start, step = Bound(kernels.start, params), Bound(kernels.step, params)
+    return Dynamics(start=start, step=step, tally=params.tally)
+
+
+def parts_with_fill_rate(names: tuple[str, ...], tally: Floats) -> dict[str, float]:
+    """For a tally of costs, then the demand, then the demand lost."""
+    *costs, demand, lost = tally.tolist()
+    fill_rate = 1 - lost / demand if demand else 1.0
+    return {**dict(zip(names, costs, strict=False)), "fill rate": fill_rate}
+
+
 def require_states(possible: Any, rule: str) -> None:
     """`possible` has a row, or a flag, for each state."""
     if not possible.all():

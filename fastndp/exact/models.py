@@ -26,8 +26,7 @@ from fastndp.policy import Policy
 from fastndp.problem import BuiltIn, Problem, require_states
 from fastndp.progress import working
 from fastndp.schema import named_errors
-from fastndp_kernels.arrays import Floats, Floats2, constant
-from fastndp_kernels.exact import lost_sales
+from fastndp_kernels.arrays import Floats, Floats2
 from fastndp_kernels.exact.listing import draw_starts
 from fastndp_kernels.streams import Stream
 from fastndp_kernels.structs import Bound
@@ -63,10 +62,6 @@ def _starts(model: Problem, given: ArrayLike | None) -> _Starts:
 def _outcomes(model: Problem) -> tuple[Bound, int] | None:
     if isinstance(model, Retailer):
         return retailer.outcomes(model)
-    if isinstance(model, LostSales):  # a policy or a start may hold more stock than is optimal
-        params, demands = model.params(), len(model.demand_probabilities)
-        params.expected_cost = constant(model.expected_costs(np.arange(demands + 1)))
-        return Bound(lost_sales.outcomes, params), demands + 1
     return model.outcomes()
 
 

@@ -17,6 +17,8 @@ from fastndp.problem import (
     Layout,
     LevelRange,
     Problem,
+    dynamics_of,
+    parts_with_fill_rate,
     require_counts,
     require_states,
 )
@@ -102,15 +104,12 @@ class LostSales(BuiltIn):
             order_limit=self.order_limit,
             demand=law(self.demand_probabilities),
             probabilities=constant(self.demand_probabilities),
-            expected_cost=constant(self.expected_costs(np.arange(self.position_limit + 1))),
+            expected_cost=constant(self.expected_costs(np.arange(len(self.demand_probabilities)))),
             tally=zeros(len(kernels.TALLY)),
         )
 
     def dynamics(self) -> Dynamics:
-        params = self.params()
-        return Dynamics(
-            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
-        )
+        return dynamics_of(kernels, self.params())
 
     def candidates(self) -> Bound:
         return Bound(kernels.candidates, self.params())
@@ -140,9 +139,7 @@ class LostSales(BuiltIn):
         return isinstance(other, LostSales) and other.lead_time == self.lead_time
 
     def parts(self, tally: Floats) -> dict[str, float]:
-        holding, shortage, demand, lost = tally.tolist()
-        fill_rate = 1 - lost / demand if demand else 1.0
-        return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
+        return parts_with_fill_rate(kernels.TALLY, tally)
 
     def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
         return {("stock on hand and due", "order"): (states.sum(axis=1), actions)}

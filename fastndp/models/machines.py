@@ -15,6 +15,8 @@ from fastndp.problem import (
     LevelRange,
     Problem,
     View,
+    dynamics_of,
+    parts_with_fill_rate,
     require_counts,
     require_states,
 )
@@ -72,10 +74,7 @@ class Machines(BuiltIn):
         )
 
     def dynamics(self) -> Dynamics:
-        params = self.params()
-        return Dynamics(
-            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
-        )
+        return dynamics_of(kernels, self.params())
 
     def candidates(self) -> Bound:
         listing = kernels.releases if self.controls == "release" else kernels.candidates
@@ -145,9 +144,7 @@ class Machines(BuiltIn):
         return isinstance(other, Machines) and (other.machines, other.buffer) == line
 
     def parts(self, tally: Floats) -> dict[str, float]:
-        holding, shortage, demand, lost = tally.tolist()
-        fill_rate = 1 - lost / demand if demand else 1.0
-        return {"holding": holding, "shortage": shortage, "fill rate": fill_rate}
+        return parts_with_fill_rate(kernels.TALLY, tally)
 
     def _require(self, points: Floats2, most: int, rule: str) -> None:
         require_counts(points)

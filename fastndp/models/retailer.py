@@ -19,6 +19,8 @@ from fastndp.problem import (
     LevelRange,
     Problem,
     View,
+    dynamics_of,
+    parts_with_fill_rate,
     require_counts,
     require_states,
 )
@@ -132,10 +134,7 @@ class Retailer(BuiltIn):
         )
 
     def dynamics(self) -> Dynamics:
-        params = self.params()
-        return Dynamics(
-            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
-        )
+        return dynamics_of(kernels, self.params())
 
     def candidates(self) -> Bound:
         model = self.around(self._needed_levels())
@@ -225,9 +224,7 @@ class Retailer(BuiltIn):
         return all(mine[name] == theirs.get(name) for name in ("name", *_CONTROL_KEYS))
 
     def parts(self, tally: Floats) -> dict[str, float]:
-        *costs, demand, lost = tally.tolist()
-        fill_rate = 1 - lost / demand if demand else 1.0
-        return {**dict(zip(kernels.TALLY, costs, strict=False)), "fill rate": fill_rate}
+        return parts_with_fill_rate(kernels.TALLY, tally)
 
     def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
         first = self.warehouse_delay + 1

@@ -14,7 +14,7 @@ from fastndp.features.base import encode_rows, find_view
 from fastndp.features.basis import Basis
 from fastndp.features.custom import Custom
 from fastndp.policy import Policy
-from fastndp.problem import BuiltIn, Layout, View, require_states
+from fastndp.problem import BuiltIn, Layout, View, dynamics_of, require_states
 from fastndp.schema import Count, Listed, key, named_errors
 from fastndp_kernels.arrays import Floats, Floats2, constant, round_up, zeros
 from fastndp_kernels.bits import LANES
@@ -110,9 +110,7 @@ class Tetris(BuiltIn):
     def dynamics(self, ends_early: bool = True) -> Dynamics:
         params = self.params()
         params.ends_early = ends_early
-        return Dynamics(
-            start=Bound(kernels.start, params), step=Bound(kernels.step, params), tally=params.tally
-        )
+        return dynamics_of(kernels, params)
 
     def candidates(self) -> Bound:
         return Bound(kernels.candidates, self.params())

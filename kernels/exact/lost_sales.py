@@ -12,8 +12,6 @@ import numpy as np
 
 from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
 from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.models import lost_sales
-from fastndp_kernels.outcomes import Outcomes
 from fastndp_kernels.simd import load, minimum, store, where
 from fastndp_kernels.structs import Struct
 
@@ -71,15 +69,3 @@ def back_up(
                 order += 1
             else:
                 source += 1
-
-
-@kernel
-def outcomes(model: lost_sales.LostSales, post: Floats, listed: Outcomes) -> None:
-    """For any stock, given a table of costs that reaches past the largest demand."""
-    spare = max(post[0] - (len(model.expected_cost) - 1), 0.0)
-    post[0] -= spare
-    lost_sales.outcomes(model, post, listed)
-    post[0] += spare
-    for index in range(listed.count):
-        listed.states[index, 0] += spare
-        listed.costs[index] += model.holding_cost * spare

@@ -21,7 +21,7 @@ class LostSales(Struct):
     order_limit: float  # nor orders more than this
     demand: Law
     probabilities: Floats
-    expected_cost: Floats  # of a day that opens with this stock, up to the position limit
+    expected_cost: Floats  # of a day that opens with this stock, up to the largest demand
     tally: Floats
 
 
@@ -79,7 +79,8 @@ def step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[fl
 def outcomes(model: LostSales, post: Floats, listed: Outcomes) -> None:
     """Demands that empty the shelf are one outcome. Each outcome carries the day's mean cost."""
     stock, rest = int(post[0]), 1.0
-    cost = model.expected_cost[stock]
+    known = min(stock, len(model.expected_cost) - 1)
+    cost = model.expected_cost[known] + model.holding_cost * (stock - known)
     for demand in range(min(stock, len(model.probabilities))):
         probability = model.probabilities[demand]
         rest -= probability
