@@ -8,6 +8,7 @@ import pytest
 from helpers import COMMAND, ROOT, assignments, command, quick
 
 import fastndp
+from fastndp.reproduction import describe
 
 PNG = b"\x89PNG"
 
@@ -43,7 +44,7 @@ def test_reproduce(tmp_path):
     assert baseline["cost_to_go"] == pytest.approx(100 * baseline["cost"], rel=0.03)
     assert rbf["paper_cost_percent"] == pytest.approx(98.55, abs=0.01)
     assert not result["claims"][0]["holds"]  # 3,000 transitions settle nothing
-    assert "does not hold" in fastndp.reproduction.describe(result)
+    assert "does not hold" in describe(result)
     assert (tmp_path / "weights.png").read_bytes().startswith(PNG)
 
 
@@ -98,7 +99,7 @@ def test_the_compile_cache_is_shared_safely_and_never_stale(tmp_path):
     assert start().communicate()[0].split() == [cost, "False"]
     helper = tmp_path / "fastndp_kernels" / "streams.py"
     helper.write_text(
-        helper.read_text().replace("level = uniform(rng)", "level = uniform(rng) / 2")
+        helper.read_text().replace("np.uint64(30)", "np.uint64(29)")
     )
     assert start().communicate()[0].split()[0] != cost
 

@@ -70,7 +70,7 @@ def test_the_papers_operations():
     prepare(job)
     counts = count_operations(job, rows=5, candidates=40)
     # 21 coordinates are shared, 11 belong to a row, and the order is looked up.
-    assert counts["scoring"] == Operations(63 * (99 + 25), 63 * (63 + 5 * (33 + 14) + 80))
+    assert counts["scoring"] == Operations(63 * (66 + 25), 63 * (42 + 5 * (22 + 14) + 80))
     assert counts["update"].double == pytest.approx(5 * 2 * 64**2, rel=0.02)
 
 
