@@ -210,7 +210,7 @@ class Retailer(BuiltIn):
     def defaults(self) -> dict[str, Any]:
         short = self.warehouse_delay + self.store_delay <= _MARGINAL_DELAYS
         # Many stores average out the noise, so they need fewer days.
-        steps = max(round(4000 * min(1, 15 / self.stores)), 300)
+        steps = max(round(2800 * min(1, 15 / self.stores)), 300)
         return {
             "transitions": 500_000,
             "features": {"kind": "marginal"} if short else {"kind": "rbf", "on": "totals"},
