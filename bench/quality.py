@@ -3,6 +3,7 @@
 Every run has default settings. Times are from command to result, warm, on all cores.
 """
 
+import functools
 import json
 import math
 import subprocess
@@ -16,6 +17,7 @@ import numpy as np
 
 import fastndp
 from fastndp.evaluation import Estimate
+from fastndp.progress import working
 from fastndp.simulation import Sampler, stream_key
 
 FRESH_SEED = 2027  # of the evaluations here; training and selection have other streams
@@ -38,7 +40,13 @@ DEEP_CONTROLLED_LEARNING = {
 }
 
 
+@functools.cache
+def _warm_up(target: str) -> None:
+    fastndp.train(target, transitions=1000, search={"generations": 0}, evaluation={"paths": 2})
+
+
 def train(target: str, seed: int, **keys: Any) -> tuple[fastndp.Run, float]:
+    _warm_up(target)
     sets = [word for key, value in keys.items() for word in ("--set", f"model.{key}={value}")]
     with tempfile.TemporaryDirectory() as out:
         words = ["train", target, "--seed", str(seed), "--out", out, "--json", *sets]
@@ -133,7 +141,8 @@ def long_leads() -> Iterator[str]:
     def judge(run: fastndp.Run, published: float) -> tuple[float, float]:
         sampler, costs = Sampler(run.model, run.policy), np.zeros(0)
         while not len(costs) or Estimate(costs).se > 0.0005 * costs.mean():
-            key = stream_key(FRESH_SEED, "evaluation", len(costs))
+            # Each instance has its own demands, so that their errors average out.
+            key = stream_key(FRESH_SEED, f"evaluation of {run.model}", len(costs))
             costs = np.append(costs, sampler(key, 100, 40_000).costs)
         return costs.mean(), published
 
@@ -209,5 +218,6 @@ if __name__ == "__main__":
     by_name = {section.__name__: section for section in SECTIONS}
     for name in sys.argv[1:] or by_name:
         print(f"\n## {name}\n")
-        for line in by_name[name]():
-            print(line, flush=True)
+        with working(progress=False):
+            for line in by_name[name]():
+                print(line, flush=True)

@@ -9,7 +9,7 @@ from fastndp import limits
 from fastndp.errors import InputError
 from fastndp.policy import Policy
 from fastndp.problem import LevelRange, Problem
-from fastndp.progress import bar, working
+from fastndp.progress import working
 from fastndp.schema import Count, PositiveCount, Schema, key, named_errors
 from fastndp.simulation import Sampler, stream_key
 from fastndp_kernels.arrays import Floats
@@ -37,7 +37,8 @@ class _Race:
         new = [index for index, name in enumerate(names) if name not in self._seen]
         if new:
             paths = -(-steps // _PATH_STEPS)
-            costs = self._sampler(self._stream, paths, steps // paths, points[new]).costs
+            sizes = (self._stream, paths, steps // paths)
+            costs = self._sampler(*sizes, points[new], "tuning the baseline").costs
             self._seen.update(zip((names[i] for i in new), costs.mean(axis=1), strict=True))
         return points[np.argsort([self._seen[name] for name in names], kind="stable")]
 
@@ -52,11 +53,9 @@ def _grid(axes: list[np.ndarray]) -> np.ndarray:
 def _exhaustive(race: _Race, space: LevelRange, steps: int) -> np.ndarray:
     """Every grid point runs. Each round keeps the best fifth, and runs them four times as long."""
     points, length = _grid(list(space.grid) or [np.arange(top + 1) for top in space.high]), 200
-    with bar("tuning the baseline", steps, "steps") as progress:
-        while length < steps:
-            points = race.ranked(points, length)[: max(len(points) // 5, 12)]
-            progress.update(length - progress.n)
-            length *= 4
+    while length < steps:
+        points = race.ranked(points, length)[: max(len(points) // 5, 12)]
+        length *= 4
     return race.ranked(points, steps)[0]
 
 

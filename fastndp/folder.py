@@ -149,6 +149,7 @@ def read_record(folder: Path, description: dict[str, Any]) -> Record:
         made_with = facts.pop("made_with")
     with _reading(folder / DESCRIPTION):
         made_with["settings"]["transitions"] = description["settings"]["transitions"]
-        if any(description[key] != made_with[key] for key in made_with):
+        too_few = description["settings"]["transitions"] < arrays.get("loop/time", 0)
+        if too_few or any(description[key] != made_with[key] for key in made_with):
             raise ValueError(f"its settings are not those that {CHECKPOINT} was made with")
     return Record(arrays, facts)

@@ -45,8 +45,13 @@ class Run:
         state = "finished" if self.finished else "unfinished"
         return f"<{state} run of {self.description['model']['name']}, seed {self.settings.seed}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled parts stay behind, so that a run can come back from another process."""
+        return Run, (self.description, self.record, self._given_model)
+
     @cached_property
     def job(self) -> Job:
+        """The training stages' view of this run; for fastndp's own tools."""
         if self._given_model is None:
             raise InputError(
                 "this run used your own code, which is never run from a folder: "
@@ -122,10 +127,8 @@ class Run:
         self, *, progress: bool | None = None, threads: int | None = None, **budget: Any
     ) -> dict[str, Any]:
         """The policy beside the baseline. The options are `seed`, `paths` and `steps`."""
-        policy, defaults = (
-            self.policy,
-            {**dict(self.settings.evaluation), "seed": self.settings.seed},
-        )
+        policy = self.policy
+        defaults = {**dict(self.settings.evaluation), "seed": self.settings.seed}
         with named_errors():
             fresh = _Fresh(**{**defaults, **budget})
         self.model.check()
@@ -175,6 +178,7 @@ class Run:
         return self
 
     def complete_in(self, path: Path, policy: Policy | None) -> None:
+        """Do what is left, with checkpoints in a folder whose lock the caller holds."""
         job, next_save = self.job, time.monotonic() + _CHECKPOINT_SECONDS
         job.fixed_policy = policy
 
@@ -265,11 +269,8 @@ def resume(
     with working(progress, threads), folders.locked(path):
         run = load(path, model)
         description, given = run.description, run.job.given_model
-        code = description["code"]
-        if code and (given.fingerprint(), given.keys()) != (
-            code["fingerprint"],
-            description["model"],
-        ):
+        code, same_keys = description["code"], given.keys() == description["model"]
+        if code and not (same_keys and given.fingerprint() == code["fingerprint"]):
             raise InputError("model: its code or parameters have changed since this run began")
         if description["given_policy"] != (policy is not None):
             raise InputError("policy: give resume the policy that train was given, if any")

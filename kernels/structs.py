@@ -8,7 +8,16 @@ and a call costs a few nanoseconds.
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    NoReturn,
+    Self,
+    dataclass_transform,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 from llvmlite import ir
@@ -140,6 +149,9 @@ class Struct:
             words = (value._address,)
         vars(self)["_words"][first : first + len(words)] = words
         super().__setattr__(name, value)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} holds addresses in this process: save the run")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Read-only arrays are shared. What was one array or struct before is one in the copy."""

@@ -1,5 +1,6 @@
 import errno
 import json
+import pickle
 import shutil
 import signal
 import subprocess
@@ -126,6 +127,13 @@ def test_runs_of_every_format_open_and_extend(path, tmp_path):
     assert fastndp.resume(copy, transitions=run.transitions + 1000).finished
 
 
+def test_a_run_can_be_pickled_but_its_pointers_cannot(finished):
+    action = finished.policy([1, 2, 3, 4])
+    assert pickle.loads(pickle.dumps(finished)).policy([1, 2, 3, 4]) == action
+    with pytest.raises(TypeError, match="addresses"):
+        pickle.dumps(finished.policy.kernel())
+
+
 def test_each_format_has_a_saved_run():
     kept = {path.name for path in (ROOT / "tests" / "saved").iterdir()}
     assert kept == {f"format-{number}" for number in range(1, folder.FORMAT + 1)}
@@ -160,6 +168,7 @@ def flip(content):
         ("checkpoint.npz", flip, "damaged"),
         ("run.json", lambda content: content[:50], "damaged"),
         ("run.json", lambda content: b"[]", "damaged"),
+        ("run.json", lambda content: content.replace(b": 3000", b": 30"), "damaged"),
         ("run.json", lambda content: content.replace(b'"seed": 1', b'"seed": 7'), "damaged"),
         ("run.json", lambda content: content.replace(b'"format": 1', b'"format": 99'), "newer"),
     ],

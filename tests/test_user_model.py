@@ -168,6 +168,16 @@ def test_own_features_on_a_built_in_model(tmp_path):
     assert fastndp.load(tmp_path, own).policy([1, 2, 3, 4]) == run.policy([1, 2, 3, 4])
 
 
+@pytest.mark.parametrize("kind", ["rbf", "linear", "custom"])
+def test_a_run_refuses_a_summary_of_another_size(kind, tmp_path):
+    def sized(size):
+        return fastndp.LostSales().with_summaries(stock=fastndp.Summary(stock, size))
+
+    fastndp.train(sized(2), out=tmp_path, **quick(features={"kind": kind, "on": "stock"}))
+    with pytest.raises(fastndp.InputError, match="size"):
+        fastndp.load(tmp_path, sized(3)).value([1, 2, 3, 4, 5])
+
+
 def test_the_command_line_follows_edits_and_never_runs_a_folders_code(tmp_path):
     file, out = tmp_path / "mon modèle.py", tmp_path / "run"
     file.write_text(STAFFING.read_text())

@@ -121,6 +121,8 @@ class OnPoints(FeatureSettings):
 
     def build(self, model: Problem, fitted: Fitted) -> Term:
         layout, view = self.space(model)
+        if len(fitted["low" if "low" in fitted else "mean"]) != layout.post_size:
+            raise InputError("model: its states or summaries have changed size since training")
         inner = self.build_on(layout, fitted)
         if view is None:
             return inner

@@ -27,7 +27,7 @@ def _draw_parts(axes: Any, report: dict[str, Any]) -> None:
     sides = {report["policy"]: report["parts"], "baseline": report["baseline_parts"]}
     for offset, (name, parts) in zip((-0.2, 0.2), sides.items(), strict=True):
         costs = {part: value for part, value in parts.items() if part != "fill rate"}
-        label = f"{name} (fill rate {parts['fill rate']:.1%})" if "fill rate" in parts else name
+        label = f"{name} (fill rate {parts['fill rate']:.1%})"
         axes.barh(np.arange(len(costs)) + offset, list(costs.values()), 0.4, label=label)
     axes.set_yticks(range(len(costs)), list(costs))
     axes.invert_yaxis()
@@ -39,7 +39,7 @@ def policy_figure(run: "Run") -> Figure:
     policies = {run.policy.name: run.policy, "baseline": run.baseline}
     sides = {name: _behaviour(run, policy) for name, policy in policies.items() if policy}
     labels = list(sides[run.policy.name])
-    has_parts = bool(run.report["parts"] and run.report["baseline_parts"])
+    has_parts = "fill rate" in (run.report["baseline_parts"] or ())
     figure = new_figure(4.4 * (len(labels) + has_parts), 4.2)
     panels = figure.subplots(1, len(labels) + has_parts, squeeze=False)[0]
     for axes, (across, up) in zip(panels, labels, strict=False):

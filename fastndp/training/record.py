@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastndp.errors import InputError
 from fastndp.features.basis import Basis
 from fastndp.policy import Policy
 from fastndp.problem import Problem
@@ -62,7 +63,10 @@ class Job:
     def basis(self) -> Basis:
         maps = self.settings.features
         fitted = [self.record.group(f"features/{at}") for at in range(len(maps))]
-        return Basis(self.model, maps, fitted)
+        basis = Basis(self.model, maps, fitted)
+        if len(self.record.arrays.get("weights/first", basis.decisive)) != basis.size:
+            raise InputError("model: its features have changed size since training")
+        return basis
 
     @property
     def cost_scale(self) -> float:
