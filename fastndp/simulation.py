@@ -4,7 +4,7 @@ import copy
 import time
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,7 +115,9 @@ class Sampler:
         self._model, self._parameters = model, policy.parameters
         first = new_simulation(model, policy, 0, step=step)
         first.stop_at_end = True
-        self._sims = [copy.deepcopy(first) for _ in range(thread_count())]
+        self._sims = [first, *(copy.deepcopy(first) for _ in range(thread_count() - 1))]
+        # Kept between calls: a new thread can wait milliseconds for a core of its own.
+        self._pool = ThreadPoolExecutor(len(self._sims))
 
     def __call__(
         self,
@@ -155,10 +157,10 @@ class Sampler:
         for sim in self._sims:
             sim.key, sim.halt[0] = key, 0
         unit = "episodes" if self._model.episodic else "paths"
-        pool = ThreadPoolExecutor(len(self._sims))
-        with bar(label, work.costs.size, unit) as progress, kernel_errors(), pool:
+        running: set[Future[None]] = set()
+        with bar(label, work.costs.size, unit) as progress, kernel_errors():
             try:
-                running = {pool.submit(trials.play, sim, work) for sim in self._sims}
+                running = {self._pool.submit(trials.play, sim, work) for sim in self._sims}
                 while running:
                     finished, running = wait(running, _CHUNK_SECONDS)
                     progress.update(np.count_nonzero(work.lengths) - progress.n)
@@ -167,3 +169,4 @@ class Sampler:
             finally:
                 for sim in self._sims:
                     sim.halt[0] = 1
+                wait(running)

@@ -51,7 +51,7 @@ def _waiting_law(probability: float) -> Law:
     waiting = np.arange(kernels.WAITING_BATCH + 1)
     unserved = waiting[:, None]
     rest = np.maximum(unserved - waiting, 0)
-    return law(comb(unserved, waiting) * probability**waiting * (1 - probability) ** rest, 7)
+    return law(comb(unserved, waiting) * probability**waiting * (1 - probability) ** rest, 8)
 
 
 def _spaced(low: float, high: float) -> list[int]:

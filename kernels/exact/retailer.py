@@ -72,10 +72,9 @@ def _list_deliveries(day: Day, post: Floats, listed: Outcomes) -> None:
     most = min(int(post[0]), len(odds) - 1)
     fill(odds, 0.0)
     odds[0] = scale = 1.0
-    unserved = left = 0.0
+    unserved = 0.0
     for i in range(model.stores):
         sold = int(day.sold[i])
-        left += post[slot(model, i, 0)] - sold
         if sold == _most_sold(day, post, i):
             _add_waiting(day, sold, most)
             unserved += day.unserved[sold]
@@ -85,8 +84,9 @@ def _list_deliveries(day: Day, post: Floats, listed: Outcomes) -> None:
         if scale * odds[special] > 0:
             state = add_outcome(listed, scale * odds[special], 0.0, False)
             copy(post[1:], state)
+            left = 0.0
             for i in range(model.stores):
-                serve(model, post, state, i, day.sold[i])
+                left += serve(model, post, state, i, day.sold[i])[1]
             cost = finish_day(model, post, state, float(special), unserved - special, left)
             listed.costs[listed.count - 1] = cost
 

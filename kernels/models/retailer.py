@@ -208,15 +208,12 @@ def perturb(noise: ControlNoise, state: Floats, post: Floats, scale: float, rng:
 def finish_day(
     model: Retailer, post: Floats, state: Floats, special: float, lost: float, left: float
 ) -> float:
-    """Charge the day, given `state` with the stores moved on and `left` units unsold in them."""
+    """Move the warehouse on, and charge the day. The stores pay for `left` units."""
     kept = post[0] - special
-    state[0] = kept + (post[1] if model.warehouse_delay else 0.0)
-    if model.warehouse_delay:
-        state[model.warehouse_delay] = 0.0
-    if not model.charged_after_demand:
-        kept, left = state[0], 0.0
-        for i in range(model.stores):
-            left += state[slot(model, i, 0)]
+    opening = kept + (post[1] if model.warehouse_delay else 0.0)
+    state[np.uint64(model.warehouse_delay)] = 0.0
+    state[0] = opening
+    kept = kept if model.charged_after_demand else opening
     warehouse, stores = model.warehouse_storage_cost * kept, model.store_storage_cost * left
     deliveries, shortage = model.special_delivery_cost * special, model.shortage_cost * lost
     tally = model.tally
@@ -229,32 +226,40 @@ def finish_day(
 
 
 @inline
-def serve(model: Retailer, post: Floats, state: Floats, store_index: int, demand: float) -> float:
-    """Sell at one store, in a `state` that is `post` moved one slot on. Returns the sales."""
+def serve(
+    model: Retailer, post: Floats, state: Floats, store_index: int, demand: float
+) -> tuple[float, float]:
+    """Sell at one store, in a `state` that is `post` moved one slot on.
+
+    Returns the sales, and the stock that pays for storage.
+    """
     first = slot(model, store_index, 0)
     sold = min(demand, post[first])
-    arriving = post[first + np.uint64(1)] if model.store_delay else 0.0
+    left = post[first] - sold
+    opening = left + (post[first + np.uint64(1)] if model.store_delay else 0.0)
     state[first + np.uint64(model.store_delay)] = 0.0
-    state[first] = post[first] - sold + arriving
-    return sold
+    state[first] = opening
+    return sold, left if model.charged_after_demand else opening
 
 
 @kernel
 def step(model: Retailer, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
     copy(post[1:], state)
-    demanded = sold = stock = 0.0
+    demanded = sold = left = 0.0
     for i in range(model.stores):
         demand = float(draw(rng, model.demand, 0))
-        demanded += demand
-        stock += post[slot(model, i, 0)]
-        sold += serve(model, post, state, i, demand)
-    unserved, waiting = int(demanded - sold), 0
-    while unserved > 0 and waiting < post[0]:
-        waiting += draw(rng, model.waiting, min(unserved, WAITING_BATCH))
-        unserved -= WAITING_BATCH
+        sales, stored = serve(model, post, state, i, demand)
+        demanded, sold, left = demanded + demand, sold + sales, left + stored
+    # The first batch is drawn even if it cannot matter: a test for that would be mispredicted.
+    unserved = int(demanded - sold)
+    waiting = draw(rng, model.waiting, min(unserved, WAITING_BATCH))
+    for later in range(unserved - WAITING_BATCH, 0, -WAITING_BATCH):
+        if waiting >= post[0]:
+            break
+        waiting += draw(rng, model.waiting, min(later, WAITING_BATCH))
     special = min(float(waiting), post[0])
     model.tally[4] += demanded
-    return finish_day(model, post, state, special, demanded - sold - special, stock - sold), False
+    return finish_day(model, post, state, special, demanded - sold - special, left), False
 
 
 @kernel
