@@ -1,6 +1,6 @@
 """Draw the published figures of training runs: python plots/make.py
 
-The scaling figure comes from `python -m bench`.
+scaling.png is the figure that `python -m bench scaling` saves.
 """
 
 import shutil
