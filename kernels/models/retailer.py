@@ -250,13 +250,10 @@ def step(model: Retailer, post: Floats, rng: Stream, state: Floats) -> tuple[flo
         demand = float(draw(rng, model.demand, 0))
         sales, stored = serve(model, post, state, i, demand)
         demanded, sold, left = demanded + demand, sold + sales, left + stored
-    # The first batch is drawn even if it cannot matter: a test for that would be mispredicted.
-    unserved = int(demanded - sold)
-    waiting = draw(rng, model.waiting, min(unserved, WAITING_BATCH))
-    for later in range(unserved - WAITING_BATCH, 0, -WAITING_BATCH):
-        if waiting >= post[0]:
-            break
-        waiting += draw(rng, model.waiting, min(later, WAITING_BATCH))
+    unserved, waiting = int(demanded - sold), 0
+    while unserved > 0 and waiting < post[0]:
+        waiting += draw(rng, model.waiting, min(unserved, WAITING_BATCH))
+        unserved -= WAITING_BATCH
     special = min(float(waiting), post[0])
     model.tally[4] += demanded
     return finish_day(model, post, state, special, demanded - sold - special, left), False
