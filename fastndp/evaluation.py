@@ -49,6 +49,14 @@ class Evaluation(Estimate):
     steps: int
 
 
+def paired_ratio(first: Floats, second: Floats) -> tuple[float, Floats]:
+    """The ratio of the means, or 1 if the second is 0; and residuals whose standard error is
+    the ratio's (the delta method)."""
+    base = float(np.mean(second))
+    ratio = float(np.mean(first)) / base if base else 1.0
+    return ratio, (first - ratio * second) / (base or 1.0)
+
+
 @dataclass(frozen=True)
 class Comparison:
     """Two policies on the same random numbers."""
@@ -67,10 +75,8 @@ class Comparison:
         base = float(np.mean(self.second.costs))
         if base == 0:
             return None
-        ratio = float(np.mean(self.first.costs)) / base
-        # The delta method: a ratio's error is that of these residuals.
-        residuals = (ratio * self.second.costs - self.first.costs) / abs(base)
-        return Estimate(math.copysign(1, base) * (1 - ratio) + residuals)
+        ratio, residuals = paired_ratio(self.first.costs, self.second.costs)
+        return Estimate(math.copysign(1, base) * (1 - ratio - residuals))
 
 
 class Budget(Schema):

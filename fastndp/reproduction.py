@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastndp import folder as folders
-from fastndp.evaluation import Estimate
+from fastndp.evaluation import Estimate, paired_ratio
 from fastndp.learners import negligible_horizon
 from fastndp.policy import Policy
 from fastndp.progress import working
@@ -57,13 +57,12 @@ def _table(runs: Mapping[str, Run]) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"method": name}
         for at, measure in enumerate(("cost", "cost_to_go")):
             ours, base = estimates[at], results[BASELINE][at]
-            ratio = ours.mean / base.mean if base.mean else 1.0
-            residuals = Estimate((ours.samples - ratio * base.samples) / (base.mean or 1.0))
+            ratio, residuals = paired_ratio(ours.samples, base.samples)
             row |= {
                 measure: ours.mean,
                 f"{measure}_se": ours.se,
                 f"{measure}_percent": 100 * ratio,
-                f"{measure}_percent_se": 100 * residuals.se,
+                f"{measure}_percent_se": 100 * Estimate(residuals).se,
                 f"paper_{measure}_percent": 100 * PUBLISHED[name][at] / PUBLISHED[BASELINE][at],
             }
         rows.append(row)

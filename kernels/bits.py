@@ -11,12 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from fastndp_kernels.compiler import inline
-from fastndp_kernels.simd import Vector, widen
+from fastndp_kernels.simd import Vector, call_llvm, widen
 
 LANES = 16
 Shorts = Annotated[NDArray[np.int16], types.int16[::1]]
@@ -43,12 +42,6 @@ def _spread(context: Any, builder: Any, value: Any, given: Any) -> Any:
     if given == _WORDS:
         return value
     return widen(context, builder, value, given, Vector(types.int16, LANES))
-
-
-def _llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    code_type = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, code_type, f"llvm.{name}")
-    return builder.call(function, values)
 
 
 def _lanewise(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
@@ -79,7 +72,7 @@ for _name in ("add", "sub", "mul", "xor", *_INSTRUCTIONS):
         _lanewise(getattr(operator, f"__{_prefix}{_name}__"), _emit)
 for _function, _symbol in ((operator.eq, "=="), (operator.lt, "<"), (operator.gt, ">")):
     _lanewise(_function, _comparison(_symbol))
-_lanewise(larger, lambda builder, *sides: _llvm(builder, "smax.v16i16", _CODE, *sides))
+_lanewise(larger, lambda builder, *sides: call_llvm(builder, "smax.v16i16", _CODE, *sides))
 
 
 @type_callable(operator.invert)
@@ -130,7 +123,7 @@ def greatest(typing: Any, vector: Any) -> Any:
     """Unsigned, so it is 0 only if every lane is."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = _llvm(builder, "vector.reduce.umax.v16i16", _CODE.element, values[0])
+        word = call_llvm(builder, "vector.reduce.umax.v16i16", _CODE.element, values[0])
         return builder.zext(word, ir.IntType(64))
 
     return types.int64(_WORDS), build
@@ -176,7 +169,7 @@ def byte_counts(typing: Any, vector: Any) -> Any:
     """The set bits of each byte. Add up to 31 of these, then finish the count with `fold`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        counts = _llvm(builder, "ctpop.v32i8", _BYTES, builder.bitcast(values[0], _BYTES))
+        counts = call_llvm(builder, "ctpop.v32i8", _BYTES, builder.bitcast(values[0], _BYTES))
         return builder.bitcast(counts, _CODE)
 
     return _WORDS(_WORDS), build

@@ -179,12 +179,16 @@ total = _reduction(_arithmetic("fadd"))
 least = _reduction(_lesser)
 
 
+def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call one of LLVM's intrinsics."""
+    code_type = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, code_type, f"llvm.{name}")
+    return builder.call(function, values)
+
+
 def _llvm(builder: Any, name: str, kind: Vector, *values: Any) -> Any:
-    code_type = ir.FunctionType(values[0].type, [value.type for value in values])
-    full_name = f"llvm.{name}.v{kind.lanes}f{kind.dtype.bitwidth}"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, code_type, full_name), values
-    )
+    full_name = f"{name}.v{kind.lanes}f{kind.dtype.bitwidth}"
+    return call_llvm(builder, full_name, values[0].type, *values)
 
 
 @intrinsic

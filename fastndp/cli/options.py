@@ -49,9 +49,14 @@ def problem(
     return read_target(str(target), changes)
 
 
+def folder_name(target: str) -> str:
+    """A preset, a file or a model's name, made safe to name a folder after."""
+    return re.sub(r"[^\w-]+", "-", Path(target).stem)
+
+
 def new_folder(name: str) -> Path:
     """The first of runs/NAME, runs/NAME-2, ... that does not exist."""
-    stem = re.sub(r"[^\w-]+", "-", Path(name).stem)
+    stem = folder_name(name)
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for each in names if not (path := Path("runs", each)).exists())
 

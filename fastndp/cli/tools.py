@@ -87,7 +87,7 @@ def sweep(
 ) -> None:
     """Train several seeds at each point of a grid. Run again, it does only what is missing."""
     problem, settings = _problem(target, model, assignments, "seed", transitions=transitions)
-    name = re.sub(r"[^\w-]+", "-", Path(target or problem.name).stem)
+    name = options.folder_name(target or problem.name)
     result = fastndp.sweep(
         problem,
         parse_grid(axes),
