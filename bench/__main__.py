@@ -37,10 +37,10 @@ def main(
         before, after = (json.loads(path.read_bytes())["sections"] for path in compare)
         click.echo(report.comparison(before, after))
         return
-    from fastndp.folder import surroundings, write_json
-    from fastndp.progress import working
+    from fastndp.runs.folder import provenance, write_json
+    from fastndp.support.progress import working
     from fastndp.training.pipeline import one_blas_thread
-    from fastndp_kernels.peak import VECTOR_BITS
+    from fastndp_kernels.lowlevel.peak import VECTOR_BITS
 
     out.mkdir(parents=True, exist_ok=True)
     path = out / time.strftime("%Y%m%d-%H%M%S.json")
@@ -55,7 +55,7 @@ def main(
         click.echo(
             f"## {name} ({time.monotonic() - began:.0f} s)\n\n{report.table(results[name])}\n"
         )
-        about = {**surroundings(), "vector_bits": VECTOR_BITS, "quick": quick}
+        about = {**provenance(), "vector_bits": VECTOR_BITS, "quick": quick}
         write_json(path, {**about, "sections": results})
     missed = [row["work"] for rows in results.values() for row in rows if report.missed(row)]
     click.echo(f"Targets missed: {'; '.join(missed) or 'none'}.\nSaved in {path}")

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fastndp import folder as folders
-from fastndp.features.base import encode_rows
-from fastndp.learners import lspe_inverse
-from fastndp.run import plan
-from fastndp.simulation import new_log
+from fastndp.core.simulation import new_log
+from fastndp.methods.learners import lspe_inverse
+from fastndp.runs import folder as folders
+from fastndp.runs.api import plan
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
+from fastndp.values.features.base import encode_rows
 
 _LOG_ROWS = 500_000  # more than one call of the loop makes
 _BATCH = 4096
@@ -28,7 +28,7 @@ def main(transitions: int, out: Path) -> None:
     job, process = run.job, psutil.Process()
     pipeline.prepare(job)
     learning = Learning(job)
-    sim, size = learning.sim, job.basis.size
+    sim, size = learning.sim, job.value.size
     log = sim.log = new_log(job.model, _LOG_ROWS)
     log.states[:] = log.posts[:] = 0  # so that the log's pages count from the start
     gram = np.eye(size, dtype=np.longdouble) / job.settings.learner.delta
@@ -38,7 +38,7 @@ def main(transitions: int, out: Path) -> None:
         nonlocal summed, tenths, gram
         for first in range(0, log.count, _BATCH):
             posts = log.posts[first : min(first + _BATCH, log.count)]
-            phi = np.insert(encode_rows(job.basis.term.encode, posts, size - 1), 0, 1, axis=1)
+            phi = np.insert(encode_rows(job.value.term.encode, posts, size - 1), 0, 1, axis=1)
             gram += phi.T @ phi
         summed, log.count = summed + log.count, 0
         before, tenths = tenths, 10 * sim.time // transitions

@@ -9,12 +9,12 @@ import numpy as np
 
 from bench.baselines import paper_numba, paper_numpy
 from bench.timing import Ours, Row, interleave, paced, prepared, require, row
-from fastndp.presets import PRESETS
-from fastndp.simulation import new_log
+from fastndp.core.simulation import new_log
+from fastndp.settings.presets import PRESETS
 from fastndp.training.learning import Learning
-from fastndp.training.record import Job
-from fastndp_kernels import loop
-from fastndp_kernels.peak import VECTOR_BITS
+from fastndp.training.record import Training
+from fastndp_kernels.engine import loop
+from fastndp_kernels.lowlevel.peak import VECTOR_BITS
 
 _SOURCE = Path(__file__).parent / "baselines" / "paper_loop.c"
 _CHECKED_TRANSITIONS = 200
@@ -24,11 +24,11 @@ _LONG_DELAYS = {**PRESETS["retailer-46"]["model"], "warehouse_levels": range(420
 class C:
     """Built for the job's sizes, and without AVX-512 if our kernels are."""
 
-    def __init__(self, job: Job, folder: str, duration: float) -> None:
+    def __init__(self, job: Training, folder: str, duration: float) -> None:
         keys = job.model.keys()
         names = ("warehouse_delay", "store_delay", "demand_mean", "demand_std")
         sizes = {name: keys[name] for name in names}
-        sizes.update(features=job.basis.size, lowest_level=keys["warehouse_levels"][0])
+        sizes.update(features=job.value.size, lowest_level=keys["warehouse_levels"][0])
         flags = [f"-D{name.upper()}={size}" for name, size in sizes.items()]
         flags += ["-mno-avx512f"] * (VECTOR_BITS == 256)
         self.program = Path(folder, "paper_loop")
@@ -43,12 +43,12 @@ class C:
         return microseconds / 1e6
 
 
-def _twin(module: Any, job: Job) -> Any:
+def _twin(module: Any, job: Training) -> Any:
     fitted, first = job.record.group("features/0"), job.record.arrays["weights/first"]
     return module.Loop(job.model, fitted["centres"], float(fitted["width"]), first)
 
 
-def check_twin(module: Any, job: Job) -> None:
+def check_twin(module: Any, job: Training) -> None:
     """Given our states and costs, the baseline must take our controls and reach our weights."""
     learning, twin = Learning(job), _twin(module, job)
     log = learning.sim.log = new_log(job.model, _CHECKED_TRANSITIONS)

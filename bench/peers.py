@@ -14,9 +14,9 @@ import numpy as np
 import fastndp
 from bench.baselines import own_lost_sales, retailer_numpy
 from bench.timing import Ours, Row, Timed, interleave, prepared, require, row
-from fastndp.evaluation import Estimate
-from fastndp.run import plan
-from fastndp.simulation import new_log
+from fastndp.core.evaluation import Estimate
+from fastndp.core.simulation import new_log
+from fastndp.runs.api import plan
 
 _MUSHROOM = Path(__file__).parent / "baselines" / "td_mushroom.py"
 _MUSHROOM_FORMS = {

@@ -9,9 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from fastndp.models.tetris import Tetris, piece_cells, placements
-from fastndp.simulation import new_log, new_simulation
-from fastndp_kernels import loop
+from fastndp.core.simulation import new_log, new_simulation
+from fastndp.models.tetris.model import Tetris, piece_cells, placements
+from fastndp_kernels.engine import loop
 
 # DT-10 in 128ths: every sum is then exact, so both sides break ties alike.
 WEIGHTS = (

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from fastndp.core.policy import kernel_errors
 from fastndp.errors import DivergedError
-from fastndp.policy import kernel_errors
-from fastndp.run import plan
+from fastndp.runs.api import plan
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
-from fastndp.training.record import Job
-from fastndp_kernels import loop
+from fastndp.training.record import Training
+from fastndp_kernels.engine import loop
 
 Row = dict[str, Any]
 Timer = Callable[[], float]  # does some work, and returns its seconds a unit
@@ -65,7 +65,7 @@ def paced(advance: Callable[[int], Any], duration: float, least: int = 1) -> Tim
     return timer
 
 
-def prepared(target: Any, **settings: Any) -> Job:
+def prepared(target: Any, **settings: Any) -> Training:
     """A run that is ready to learn."""
     job = plan(target, {"baseline": SHORT_BASELINE, **settings}).job
     pipeline.prepare(job)
@@ -75,7 +75,7 @@ def prepared(target: Any, **settings: Any) -> Job:
 class Ours:
     """The loop that `fastndp train` runs."""
 
-    def __init__(self, job: Job, duration: float, least: int = 1) -> None:
+    def __init__(self, job: Training, duration: float, least: int = 1) -> None:
         self.sim = Learning(job).sim
         self.timer = paced(lambda count: loop.advance(self.sim, count), duration, least)
 
@@ -95,7 +95,7 @@ def loop_row(work: str, target: Any, duration: float, **settings: Any) -> Row:
             (each,) = interleave(ours.timer, rounds=3)
     except DivergedError:
         return {"work": work, "note": "diverged"}
-    note = f"{job.basis.size:,} features, {ours.candidates:.1f} candidates a step"
+    note = f"{job.value.size:,} features, {ours.candidates:.1f} candidates a step"
     return {"work": work, "ours": each, "candidates": ours.candidates, "note": note}
 
 

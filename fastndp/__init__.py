@@ -4,34 +4,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastndp.baselines import baseline
+    from fastndp.core.evaluation import compare, evaluate
+    from fastndp.core.model import Summary
+    from fastndp.core.policy import Policy
     from fastndp.errors import DivergedError, InputError, RunError
-    from fastndp.evaluation import compare, evaluate
     from fastndp.exact import exact_cost, solve, solve_arrays
+    from fastndp.methods.baselines import baseline
+    from fastndp.methods.rollout import rollout
     from fastndp.models import LostSales, Machines, Retailer, Tetris
-    from fastndp.models.user import Model
-    from fastndp.policy import Policy
-    from fastndp.problem import Summary
-    from fastndp.profiling import profile
+    from fastndp.models.user.model import Model
+    from fastndp.profiling.profiler import profile
     from fastndp.reproduction import reproduce
-    from fastndp.rollouts import rollout
-    from fastndp.run import Run, load, resume, train
-    from fastndp.sweeps import sweep
+    from fastndp.runs.api import Run, load, resume, train
+    from fastndp.sweeps.scheduler import sweep
 
 _HOMES = {
-    "baselines": "baseline",
+    "methods.baselines": "baseline",
     "errors": "DivergedError InputError RunError",
-    "evaluation": "compare evaluate",
+    "core.evaluation": "compare evaluate",
     "exact": "exact_cost solve solve_arrays",
     "models": "LostSales Machines Retailer Tetris",
-    "models.user": "Model",
-    "policy": "Policy",
-    "problem": "Summary",
-    "profiling": "profile",
+    "models.user.model": "Model",
+    "core.policy": "Policy",
+    "core.model": "Summary",
+    "profiling.profiler": "profile",
     "reproduction": "reproduce",
-    "rollouts": "rollout",
-    "run": "Run load resume train",
-    "sweeps": "sweep",
+    "methods.rollout": "rollout",
+    "runs.api": "Run load resume train",
+    "sweeps.scheduler": "sweep",
 }
 
 __all__ = [

@@ -10,18 +10,18 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from fastndp import limits
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy, kernel_errors
 from fastndp.errors import InputError
 from fastndp.models import MODELS, LostSales, Machines, Retailer, Tetris
-from fastndp.models.tetris import placements
-from fastndp.policy import Policy, kernel_errors
-from fastndp.problem import Problem
-from fastndp.schema import PositiveCount, Schema, named_errors
-from fastndp_kernels import environment as kernels
-from fastndp_kernels import interfaces
-from fastndp_kernels.arrays import constant, zeros
-from fastndp_kernels.streams import Stream
-from fastndp_kernels.structs import Bound, Struct
+from fastndp.models.tetris.model import placements
+from fastndp.support import limits
+from fastndp.support.schema import PositiveCount, Schema, named_errors
+from fastndp_kernels.engine import environment as kernels
+from fastndp_kernels.engine import interfaces
+from fastndp_kernels.engine.streams import Stream
+from fastndp_kernels.lowlevel.arrays import constant, zeros
+from fastndp_kernels.lowlevel.structs import Closure, Struct
 
 _DEFAULT_HORIZON = 1000  # of a model whose episodes never end
 
@@ -40,12 +40,12 @@ class _Adapter:
     observe: Any = None
 
 
-def _listed(model: Problem) -> interfaces.Policy:
+def _listed(model: ModelBase) -> interfaces.Policy:
     return Policy.from_parts(model, "listed", model.candidates()).kernel()
 
 
 @singledispatch
-def _adapt(model: Problem) -> _Adapter:
+def _adapt(model: ModelBase) -> _Adapter:
     size = model.layout.max_candidates
     return _Adapter(
         kernels.act_listed, kernels.allow_listed, _listed(model), model.dynamics(), size
@@ -120,8 +120,8 @@ class _Options(Schema):
 class Environment(gymnasium.Env[np.ndarray, Any]):
     """A model as a Gymnasium environment. The reward is minus the cost."""
 
-    def __init__(self, model: Problem, **options: Any) -> None:
-        if not isinstance(model, Problem):
+    def __init__(self, model: ModelBase, **options: Any) -> None:
+        if not isinstance(model, ModelBase):
             raise InputError(f"expected a model, such as fastndp.Tetris(), not {model!r:.60}")
         with named_errors():
             chosen = _Options(**options)
@@ -147,9 +147,9 @@ class Environment(gymnasium.Env[np.ndarray, Any]):
             self.observation_space = spaces.Box(0, highest, shape, np.int64)
         self._episode = kernels.Episode(
             dynamics=adapter.dynamics,
-            act=Bound(adapter.act, adapter.data),
-            allow=Bound(adapter.allow, adapter.data),
-            observe=adapter.observe and Bound(adapter.observe, adapter.data),
+            act=Closure(adapter.act, adapter.data),
+            allow=Closure(adapter.allow, adapter.data),
+            observe=adapter.observe and Closure(adapter.observe, adapter.data),
             sizes=constant(self._sizes, np.int64),
             action=zeros(len(self._sizes)),
             state=zeros(model.state_size),
@@ -229,7 +229,7 @@ class Environment(gymnasium.Env[np.ndarray, Any]):
             kernels.look(self._episode)
 
 
-def make(model: Problem, **options: Any) -> Environment:
+def make(model: ModelBase, **options: Any) -> Environment:
     """The options are `horizon`, the steps after which an episode is truncated, and `flat`."""
     environment = Environment(model, **options)
     environment.spec = EnvSpec(

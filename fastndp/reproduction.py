@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastndp import folder as folders
-from fastndp.evaluation import Estimate, paired_ratio
-from fastndp.learners import negligible_horizon
-from fastndp.policy import Policy
-from fastndp.progress import working
-from fastndp.run import Folder, Run, plan
-from fastndp.simulation import new_log, new_simulation, run_to, stream_key
+from fastndp.core.evaluation import Estimate, paired_ratio
+from fastndp.core.policy import Policy
+from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
+from fastndp.methods.learners import negligible_horizon
+from fastndp.runs import folder as folders
+from fastndp.runs.api import Folder, Run, plan
+from fastndp.support.progress import working
 from fastndp.training.outcome import SETTLED_DRIFT
-from fastndp_kernels import loop
+from fastndp_kernels.engine import loop
 
 METHODS = {"RBF": "paper", "RBF, ε-greedy": "paper-epsilon", "linear": "paper-linear"}
 BASELINE = "s-type"

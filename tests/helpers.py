@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fastndp.run import plan
-from fastndp.settings import merge
-from fastndp.simulation import new_log, new_simulation, run_to
+from fastndp.core.simulation import new_log, new_simulation, run_to
+from fastndp.runs.api import plan
+from fastndp.settings.tables import merge
 from fastndp.training.learning import Learning
 from fastndp.training.pipeline import prepare
 

@@ -97,7 +97,7 @@ def test_the_compile_cache_is_shared_safely_and_never_stale(tmp_path):
     cost = together[0][0]
     assert [each[0] for each in together] == [cost] * 3 and ["True"] in [e[1:] for e in together]
     assert start().communicate()[0].split() == [cost, "False"]
-    helper = tmp_path / "fastndp_kernels" / "streams.py"
+    helper = tmp_path / "fastndp_kernels" / "engine" / "streams.py"
     helper.write_text(helper.read_text().replace("np.uint64(30)", "np.uint64(29)"))
     assert start().communicate()[0].split()[0] != cost
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import quick, staffing
 
 import fastndp
-from fastndp.run import plan
+from fastndp.runs.api import plan
 from fastndp.training.pipeline import prepare
 
 MODELS = {

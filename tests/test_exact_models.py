@@ -6,12 +6,12 @@ import pytest
 
 import fastndp
 from fastndp import InputError, LostSales, Machines, Retailer, exact_cost, solve
-from fastndp.exact import retailer
 from fastndp.exact.iteration import Start, iterate
 from fastndp.exact.listing import Rules, tabulate
 from fastndp.exact.options import Options
-from fastndp.presets import PRESETS
-from fastndp_kernels.structs import run_bound
+from fastndp.models.retailer import exact as retailer
+from fastndp.settings.presets import PRESETS
+from fastndp_kernels.lowlevel.structs import run_closure
 
 ZIPKIN = {
     ("poisson", 4): (4.04, 4.40, 4.60, 4.73),
@@ -176,7 +176,7 @@ def test_every_feasible_retailer_control_is_listed():
     )  # fmt: skip
     state, kernel = np.array([4.0, 1, 0, 2, 0]), retailer.every_control(model).kernel()
     menu = kernel.menu
-    run_bound(kernel.candidates, state, menu)
+    run_closure(kernel.candidates, state, menu)
     posts = menu.posts[menu.row_of[: menu.count]]
     posts[:, 0] = menu.actions[: menu.count]
     expected = [

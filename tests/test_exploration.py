@@ -4,7 +4,8 @@ import pytest
 from helpers import before_learning, logged, quick
 
 import fastndp
-from fastndp.simulation import run_to
+from fastndp.core.simulation import run_to
+from fastndp.methods.exploration import Noise
 
 STEPS = 40_000
 
@@ -36,7 +37,7 @@ def test_epsilon_follows_its_schedule():
 def test_exploration_leaves_the_demands_alone():
     model = fastndp.LostSales(lead_time=1, shortage_cost=1e4, holding_cost=1e-3)
     policy = fastndp.baseline(model, [5])
-    noise = fastndp.exploration.Noise(scale=2).build(model, np.zeros(1), 1)
+    noise = Noise(scale=2).build(model, np.zeros(1), 1)
     calm, noisy = logged(model, policy, 500), logged(model, policy, 500, explore=noise)
 
     def demands(log):

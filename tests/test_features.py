@@ -6,9 +6,10 @@ import pytest
 from helpers import before_learning, logged, quick
 
 import fastndp
-from fastndp.features.base import encode_rows
-from fastndp.simulation import Sampler
-from fastndp_kernels.structs import run_bound
+from fastndp.core.simulation import Sampler
+from fastndp.values.features.base import encode_rows
+from fastndp_kernels.engine import loop
+from fastndp_kernels.lowlevel.structs import run_closure
 
 RETAILER, LOST_SALES = fastndp.Retailer(stores=3), fastndp.LostSales()
 MAPS = [
@@ -33,28 +34,28 @@ def prepared(model, features, **settings):
 
 
 def features_of(job, posts):
-    phi = encode_rows(job.basis.term.encode, posts, job.basis.size - job.basis.constant)
-    return np.insert(phi, 0, 1, axis=1) if job.basis.constant else phi
+    phi = encode_rows(job.value.term.encode, posts, job.value.size - job.value.constant)
+    return np.insert(phi, 0, 1, axis=1) if job.value.constant else phi
 
 
 @pytest.mark.parametrize(("model", "features"), MAPS)
 def test_scores_and_choices_are_those_of_the_encoded_features(model, features):
     job, rng = prepared(model, features), np.random.default_rng(0)
-    weights = 1e5 * rng.normal(size=job.basis.size)
+    weights = 1e5 * rng.normal(size=job.value.size)
     kernel, states = job.greedy(weights).kernel(), job.record.arrays["pilot/states"][:150]
     menu = kernel.menu
     for state in states:
         menu.rows = menu.count = 0
-        run_bound(kernel.candidates, state, menu)
+        run_closure(kernel.candidates, state, menu)
         posts = menu.posts[menu.row_of[: menu.count]]
         if menu.action_slot >= 0:
             posts[:, menu.action_slot] = menu.actions[: menu.count]
         exact = features_of(job, posts) @ weights
         menu.scores[:] = 0
-        error = run_bound(kernel.features.score, menu, kernel.weights[job.basis.constant :])
+        error = run_closure(kernel.features.score, menu, kernel.weights[job.value.constant :])
         assert np.ptp(menu.scores[: menu.count] - exact) <= 2 * error + 1e-6
         chosen = np.zeros((1, posts.shape[1]))
-        fastndp.policy.loop.decide(kernel, state[None].copy(), chosen, np.zeros(1))
+        loop.decide(kernel, state[None].copy(), chosen, np.zeros(1))
         best = (exact + menu.costs[: len(exact)]).min()
         assert features_of(job, chosen)[0] @ weights + menu.cost == pytest.approx(best, abs=1e-7)
 
@@ -71,8 +72,8 @@ def test_actions_beyond_the_table_of_factors_are_scored_in_full():
     model = fastndp.LostSales(lead_time=1, demand="geometric", demand_mean=60, shortage_cost=1e5)
     job = prepared(model, "rbf")
     job.record.arrays["features/0/action_range"][:] = 0
-    del job.basis
-    weights = np.random.default_rng(2).normal(size=job.basis.size)
+    del job.value
+    weights = np.random.default_rng(2).normal(size=job.value.size)
     posts = np.array([[10.0, order] for order in range(model.order_limit + 1)])
     assert job.greedy(weights)([10]) == np.argmin(features_of(job, posts) @ weights)
 
@@ -102,13 +103,13 @@ def test_projection_matches_convolution(lead_time):
             ):
                 left[int(max(stock + arriving - sold, 0)) % 100] += chance * odds
         expected = sum(p * model.expected_costs(stock + post[-1]) for stock, p in left.items())
-        cost = features_of(job, post[None])[0, 1] * job.basis.term.step.data.cost_unit
+        cost = features_of(job, post[None])[0, 1] * job.value.term.step.data.cost_unit
         assert cost == pytest.approx(expected, rel=1e-5)
 
 
 def test_projected_costs_have_the_true_average():
     job = prepared(fastndp.LostSales(lead_time=2), "projection")
-    costs = Sampler(job.model, job.baseline, job.basis.term.step)(0, 50, 10_000).costs
+    costs = Sampler(job.model, job.baseline, job.value.term.step)(0, 50, 10_000).costs
     exact = fastndp.exact_cost(job.model, job.baseline)
     assert abs(costs.mean() - exact) < 4 * costs.std() / np.sqrt(50)
 

@@ -5,9 +5,9 @@ import pytest
 from helpers import before_learning, quick
 
 import fastndp
-from fastndp.features.base import encode_rows
-from fastndp.learners import lspe_inverse
-from fastndp.simulation import run_to
+from fastndp.core.simulation import run_to
+from fastndp.methods.learners import lspe_inverse
+from fastndp.values.features.base import encode_rows
 
 PAPER = {"baseline": {"search": "pattern", "steps": 5000}, "validation": {"every": 0}}
 EVALUATION = {
@@ -44,7 +44,7 @@ def test_the_inverse_stays_true_over_the_papers_run():
         sim.log.count = 0
         run_to(sim, end)
         phi = np.insert(
-            encode_rows(learning.job.basis.term.encode, sim.log.posts, 63), 0, 1, axis=1
+            encode_rows(learning.job.value.term.encode, sim.log.posts, 63), 0, 1, axis=1
         )
         gram += phi.T @ phi
     gram -= np.outer(phi[-1], phi[-1])  # the last state's transition is not finished

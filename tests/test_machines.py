@@ -5,10 +5,10 @@ import pytest
 
 import fastndp
 from fastndp import InputError, Machines
-from fastndp.simulation import new_log, new_simulation, run_to
-from fastndp_kernels.outcomes import new_outcomes
-from fastndp_kernels.streams import Stream
-from fastndp_kernels.structs import run_bound
+from fastndp.core.simulation import new_log, new_simulation, run_to
+from fastndp_kernels.engine.outcomes import new_outcomes
+from fastndp_kernels.engine.streams import Stream
+from fastndp_kernels.lowlevel.structs import run_closure
 
 LINE = Machines(machines=3, failure_working=0.2, failure_idle=0.1, demand_probability=0.7)
 
@@ -29,7 +29,7 @@ def after_moves(model, state, works):
 
 def menu_of(model, state):
     menu = model.layout.menu()
-    run_bound(model.candidates(), state, menu)
+    run_closure(model.candidates(), state, menu)
     return menu
 
 
@@ -58,7 +58,7 @@ def test_noise_and_baseline_stay_feasible():
         assert after_moves(LINE, state, policy(state)) is not None
         menu = menu_of(LINE, state)
         post = menu.posts[0].copy()
-        run_bound(flip, state, post, 30.0, rng)
+        run_closure(flip, state, post, 30.0, rng)
         assert post.tolist() in menu.posts[: menu.count].tolist()
         changed += (post != menu.posts[0]).any()
     assert changed > 20
@@ -67,17 +67,17 @@ def test_noise_and_baseline_stay_feasible():
 def test_steps_follow_the_listed_outcomes():
     post, (function, most) = np.array([1.0, 2, 1, 0, 1, 2]), LINE.outcomes()
     listed, step = new_outcomes(6, most), LINE.dynamics().step
-    run_bound(function, post, listed)
+    run_closure(function, post, listed)
     rows = np.column_stack([listed.states, listed.costs]).tolist()
     counts, rng, state = np.zeros(most), Stream(state=1), np.zeros(6)
     for _ in range(5000):
-        cost, _ = run_bound(step, post, rng, state)
+        cost, _ = run_closure(step, post, rng, state)
         counts[rows.index([*state, cost])] += 1
     expected = 5000 * listed.probabilities
     assert np.sum((counts - expected) ** 2 / expected) < 40  # chi-squared, 15 degrees of freedom
     training = LINE.dynamics()
     training.step = LINE.views()["echelons"]().step
-    cost, _ = run_bound(training.step, post, rng, state)
+    cost, _ = run_closure(training.step, post, rng, state)
     assert cost == pytest.approx(listed.probabilities @ listed.costs)
 
 
@@ -148,9 +148,9 @@ def test_features_and_their_scores(name, plain, size, buffer):
         expected = np.array([plain(model, p[:size], chances[p[size:].astype(int)]) for p in posts])
         encoded = np.zeros_like(expected)
         for post, out in zip(posts, encoded, strict=True):
-            run_bound(view.encode, post, out)
+            run_closure(view.encode, post, out)
         np.testing.assert_allclose(encoded, expected, atol=1e-12)
-        run_bound(view.score, menu, weights)
+        run_closure(view.score, menu, weights)
         np.testing.assert_allclose(menu.scores[: menu.count], expected @ weights, atol=1e-10)
 
 

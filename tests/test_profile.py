@@ -5,12 +5,12 @@ import pytest
 from click.testing import CliRunner
 
 import fastndp
-from fastndp import profiling
 from fastndp.cli import commands
-from fastndp.operations import Operations, count_operations
-from fastndp.run import plan
+from fastndp.profiling import profiler as profiling
+from fastndp.profiling.operations import Operations, count_operations
+from fastndp.runs.api import plan
 from fastndp.training.pipeline import prepare
-from fastndp_kernels import peak
+from fastndp_kernels.lowlevel import peak
 
 QUICK = {"baseline": {"steps": 500, "search": "pattern"}, "pilot": {"transitions": 2000}}
 

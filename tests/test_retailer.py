@@ -4,9 +4,9 @@ import pytest
 from helpers import logged, quick
 
 import fastndp
-from fastndp.exploration import Noise
-from fastndp.targets import read_target
-from fastndp_kernels.structs import run_bound
+from fastndp.methods.exploration import Noise
+from fastndp.settings.targets import read_target
+from fastndp_kernels.lowlevel.structs import run_closure
 
 
 def random_retailer(seed):
@@ -90,12 +90,12 @@ def test_days_follow_the_twin_and_conserve_stock(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_candidates_are_the_distinct_outcomes_of_the_grid(seed):
     model = random_retailer(seed)
-    model = model.around(model.first_levels() / 1.5)
+    model = model.with_control_ranges(model.first_levels() / 1.5)
     menu, candidates = model.layout.menu(), model.candidates()
     model.baseline(model.first_levels())._kernel.candidates = candidates  # compiles it
     for state in logged(model, fastndp.baseline(model, model.first_levels() // 1.3), 12).states:
         menu.rows = menu.count = 0
-        run_bound(candidates, state, menu)
+        run_closure(candidates, state, menu)
         posts = menu.posts[menu.row_of[: menu.count]]
         posts[:, model.warehouse_delay] = menu.actions[: menu.count]
         expected = {

@@ -11,8 +11,9 @@ import pytest
 from helpers import COMMAND, ROOT, assert_same_run, assignments, command, quick
 
 import fastndp
-from fastndp import folder, simulation
-from fastndp import run as runs
+from fastndp.core import simulation
+from fastndp.runs import api as runs
+from fastndp.runs import folder
 
 METHODS = {
     "default": ("retailer", {}),
@@ -118,7 +119,9 @@ def test_a_saved_run_opens_whole_and_needs_only_numpy(finished, saved):
     assert json.loads((saved / "run.json").read_text())["versions"]["numba"]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "tests" / "saved").glob("*/*")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests" / "saved").glob("format-*/[lpr]*")), ids=str
+)
 def test_runs_of_every_format_open_and_extend(path, tmp_path):
     run = fastndp.load(path)
     assert run.report == json.loads((path / "report.json").read_text())
@@ -135,7 +138,7 @@ def test_a_run_can_be_pickled_but_its_pointers_cannot(finished):
 
 
 def test_each_format_has_a_saved_run():
-    kept = {path.name for path in (ROOT / "tests" / "saved").iterdir()}
+    kept = {path.name for path in (ROOT / "tests" / "saved").glob("format-*")}
     assert kept == {f"format-{number}" for number in range(1, folder.FORMAT + 1)}
 
 

@@ -4,10 +4,10 @@ import pytest
 from helpers import ROOT
 
 import fastndp
-from fastndp.presets import PRESETS
-from fastndp.run import plan
-from fastndp.targets import parse_assignments, read_target
-from fastndp.template import commented
+from fastndp.runs.api import plan
+from fastndp.settings.presets import PRESETS
+from fastndp.settings.targets import parse_assignments, read_target
+from fastndp.settings.template import commented
 
 FILE = 'transitions = 1_500_000\n[model]\nname = "lost-sales"  # café\nlead_time = 3\n'
 

@@ -15,10 +15,10 @@ from scipy import stats
 import fastndp
 from fastndp.cli import commands
 from fastndp.cli.tools import parse_grid, parse_seeds
-from fastndp.sweep_order import Order
-from fastndp.sweep_plan import seed_list
-from fastndp.sweep_results import Sweep
-from fastndp.targets import import_model
+from fastndp.settings.targets import import_model
+from fastndp.sweeps.plan import seed_list
+from fastndp.sweeps.results import Sweep
+from fastndp.sweeps.task import Task
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
 
@@ -69,7 +69,7 @@ class Counting(ThreadPoolExecutor):
         if self.elsewhere:
             paths = {"folder": self.elsewhere / "run", "marker": self.elsewhere / ".sweep"}
             order = replace(order, place=replace(order.place, **paths))
-        return super().submit(order.carry_out)
+        return super().submit(order.run)
 
 
 def sweep(out, grid=None, target="lost-sales", elsewhere=None, **changes):
@@ -211,7 +211,7 @@ def test_edited_code_is_run_again(tmp_path, no_figures):
 def test_dask_cluster_without_our_disk_survives_a_killed_worker(tmp_path, no_figures):
     distributed = pytest.importorskip("distributed")
     model, grid = own_model(tmp_path), {"model.price": [1, 2]}
-    own_disk = "from fastndp.sweep_order import Place\nPlace.is_shared = lambda self: False"
+    own_disk = "from fastndp.sweeps.task import Place\nPlace.is_shared = lambda self: False"
     cluster = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -275,7 +275,7 @@ def test_other_peoples_files_are_not_replaced(tmp_path):
 def test_a_worker_of_another_release_refuses(reference):
     description = {**reference.trials[0].description, "versions": {"fastndp": "0.0"}}
     with pytest.raises(fastndp.RunError, match=r"not 0\.0"):
-        Order(description, b"", None).carry_out()
+        Task(description, b"", None).run()
 
 
 def test_command_line_forms():

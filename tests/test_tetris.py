@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from fastndp import train
+from fastndp.core.evaluation import evaluate
+from fastndp.core.simulation import new_log, new_simulation, run_to
 from fastndp.errors import InputError
-from fastndp.evaluation import evaluate
-from fastndp.features.base import encode_rows
-from fastndp.models.tetris import Tetris
-from fastndp.simulation import new_log, new_simulation, run_to
+from fastndp.models.tetris.model import Tetris
+from fastndp.values.features.base import encode_rows
 
 DT10 = [-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27]
 SIZES = [(10, 10), (10, 20), (4, 1), (4, 5), (5, 3), (7, 17), (13, 8), (16, 20)]

@@ -7,7 +7,7 @@ from helpers import assert_same_run, before_learning, logged, quick
 from threadpoolctl import threadpool_limits
 
 import fastndp
-from fastndp import simulation
+from fastndp.core import simulation
 from fastndp.training.learning import Learning
 
 

@@ -29,7 +29,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def own_model(reference: str | None) -> Any:
-    from fastndp.targets import import_model
+    from fastndp.settings.targets import import_model
 
     return import_model(reference) if reference else None
 
@@ -38,8 +38,8 @@ def problem(
     target: str | None, model: str | None, assignments: tuple[str, ...], **options: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The model and the settings that TARGET, --model, --set and such options as --seed give."""
-    from fastndp.settings import merge
-    from fastndp.targets import parse_assignments, read_target, target_table
+    from fastndp.settings.tables import merge
+    from fastndp.settings.targets import parse_assignments, read_target, target_table
 
     if not (target or model):
         raise click.UsageError("give a TARGET (a preset or a TOML file), or --model")

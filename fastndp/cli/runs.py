@@ -32,7 +32,7 @@ def train(
     as_json: bool,
 ) -> None:
     """Learn a policy. TARGET is a preset or a TOML file."""
-    from fastndp.run import plan
+    from fastndp.runs.api import plan
 
     problem, settings = options.problem(
         target, model, assignments, seed=seed, transitions=transitions
@@ -105,7 +105,7 @@ def reproduce(
 ) -> None:
     """Repeat the paper's experiment: weight plot and comparison table."""
     from fastndp.reproduction import describe
-    from fastndp.targets import parse_assignments
+    from fastndp.settings.targets import parse_assignments
 
     settings = {**parse_assignments(assignments), **options.given(**named)}
     out = out or options.new_folder("reproduce")
@@ -122,7 +122,7 @@ def init(
     target: str | None, file: Path | None, model: str | None, assignments: tuple[str, ...]
 ) -> None:
     """Write a preset as a commented TOML file, or print it."""
-    from fastndp.template import commented
+    from fastndp.settings.template import commented
 
     text = commented(*options.problem(target, model, assignments))
     if file is None:
@@ -151,7 +151,7 @@ def solve(
     **named: str | None,
 ) -> None:
     """Solve a model exactly, by dynamic programming."""
-    from fastndp.settings import resolve
+    from fastndp.settings.tables import resolve
 
     problem, settings = options.problem(target, model, assignments)
     if settings:

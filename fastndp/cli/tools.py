@@ -21,7 +21,7 @@ def _number(text: str) -> Any:
 
 def parse_grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:
     """KEY=V1,V2. Values are read as TOML if any is a list, a table or quoted text."""
-    from fastndp.targets import parse_value
+    from fastndp.settings.targets import parse_value
 
     grid = {}
     for axis in axes:
@@ -44,9 +44,9 @@ def _problem(
     target: str | None, model: str | None, assignments: tuple[str, ...], own: str, **named: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The key `own` means something else to this command, so a preset's or a file's is dropped."""
-    from fastndp.schema import unknown
-    from fastndp.settings import Settings
-    from fastndp.targets import parse_assignments
+    from fastndp.settings.tables import Settings
+    from fastndp.settings.targets import parse_assignments
+    from fastndp.support.schema import unknown
 
     problem, settings = options.problem(target, model, assignments, **named)
     for name in settings.keys() - Settings.model_fields:  # it must not pass for an option

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from fastndp.errors import InputError
 from fastndp.exact.iteration import Start, iterate
 from fastndp.exact.options import Options
-from fastndp.exact.process import BYTES_A_STATE, Tabular, in_pieces, lists_of
+from fastndp.exact.process import BYTES_A_STATE, Tabular, in_pieces, sparse_rows
 from fastndp.exact.solution import Solution
-from fastndp.progress import working
-from fastndp.schema import named_errors
-from fastndp_kernels.arrays import Floats, Ints
+from fastndp.support.progress import working
+from fastndp.support.schema import named_errors
 from fastndp_kernels.exact import sweeps
-from fastndp_kernels.exact.listing import SUM_TOLERANCE, Lists
+from fastndp_kernels.exact.listing import SUM_TOLERANCE, SparseRows
+from fastndp_kernels.lowlevel.arrays import Floats, Ints
 
 
 def _numbers(name: str, given: Any) -> Floats:
@@ -60,12 +60,12 @@ def _owners(states: ArrayLike | None, shape: tuple[int, ...], size: int) -> Ints
     return owners.astype(np.int64, copy=False)
 
 
-def _outcomes(matrix: Any, rows: Ints, shape: tuple[int, ...]) -> Lists:
+def _outcomes(matrix: Any, rows: Ints, shape: tuple[int, ...]) -> SparseRows:
     """Checked probabilities. `rows` and `shape` let an error name the user's row."""
     lengths = np.diff(matrix.indptr)
     if lengths.min() < 0 or matrix.indptr[-1] > min(len(matrix.data), len(matrix.indices)):
         raise InputError("transitions: the sparse matrix is damaged")
-    outcomes = lists_of(matrix.indptr, matrix.indices, _numbers("transitions", matrix.data))
+    outcomes = sparse_rows(matrix.indptr, matrix.indices, _numbers("transitions", matrix.data))
     sums = np.empty(outcomes.rows)
     in_pieces(sweeps.sum_rows, outcomes, matrix.shape[1], sums)
     errors = np.abs(sums - 1)
@@ -116,7 +116,7 @@ def solve_arrays(
     if not counts.all():
         raise InputError(f"costs: state {np.argmin(counts)} has no action of finite cost")
     firsts = np.concatenate([[0], np.cumsum(counts)])
-    candidates = lists_of(firsts, np.argsort(owners, kind="stable"), np.zeros(len(rows)))
+    candidates = sparse_rows(firsts, np.argsort(owners, kind="stable"), np.zeros(len(rows)))
     outcomes = _outcomes(matrix, rows, table.shape)
     process = Tabular(candidates, outcomes, np.array(flat), ends=False)
     with working(progress):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fastndp_kernels.arrays import Floats
-from fastndp_kernels.exact.listing import Lists
+from fastndp_kernels.exact.listing import SparseRows
+from fastndp_kernels.lowlevel.arrays import Floats
 
 _MOST_OPERATIONS = 1e9  # elimination cannot be interrupted
 _MOST_ENTRIES = 5_000_000
@@ -27,7 +27,9 @@ def _narrow_order(system: Any) -> np.ndarray | None:
     return order if cheap else None
 
 
-def correction(rows: Lists, discount: float, residual: Floats, relative: bool) -> Floats | None:
+def correction(
+    rows: SparseRows, discount: float, residual: Floats, relative: bool
+) -> Floats | None:
     """(I - discount P)⁻¹ residual, up to a constant if `relative`. None if it would take long."""
     from scipy.sparse import csr_array, eye_array
     from scipy.sparse.linalg import splu

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from fastndp.errors import InputError
 from fastndp.exact.listing import Rules, list_from
 from fastndp.exact.options import Options
-from fastndp.exact.process import BYTES_A_STATE, Listed
+from fastndp.exact.process import BYTES_A_STATE, ListedProcess
 from fastndp.exact.spaces import BoxSpace
-from fastndp_kernels.arrays import Floats
 from fastndp_kernels.exact.listing import SUM_TOLERANCE
+from fastndp_kernels.lowlevel.arrays import Floats
 
 
 class Expectation(Protocol):
@@ -35,7 +35,7 @@ def _shape(expectation: Any, name: str, axes: int) -> tuple[int, ...]:
     return tuple(shape.tolist())
 
 
-class Supplied(Listed):
+class Supplied(ListedProcess):
     def __init__(self, rules: Rules, expectation: Expectation, options: Options) -> None:
         model = rules.model
         if not callable(expectation):

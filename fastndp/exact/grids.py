@@ -7,11 +7,12 @@ import numpy as np
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE, WORK_A_CALL, Process
 from fastndp.exact.spaces import BoxSpace
-from fastndp.models.lost_sales import LostSales
-from fastndp.models.machines import Machines
-from fastndp_kernels.arrays import Floats, Ints32, constant, round_up, zeros
-from fastndp_kernels.exact import lost_sales, machines
-from fastndp_kernels.structs import Struct
+from fastndp.models.lost_sales.model import LostSales
+from fastndp.models.machines.model import Machines
+from fastndp_kernels.lowlevel.arrays import Floats, Ints32, constant, round_up, zeros
+from fastndp_kernels.lowlevel.structs import Struct
+from fastndp_kernels.models.lost_sales import exact as lost_sales
+from fastndp_kernels.models.machines import exact as machines
 
 _NO_CHOICES = np.empty(0, np.int32)
 
@@ -41,7 +42,7 @@ class Grid(Process):
         if not isinstance(members, slice):  # copies of a true state leave the bounds as they are
             np.putmask(out, ~members, out[0])
 
-    def settle_choices(self, values: Floats, discount: float) -> None:
+    def choose_greedily(self, values: Floats, discount: float) -> None:
         self.choices = np.zeros(self.size, np.int32)
         self._sweep(values, discount, np.empty(self.size), self.choices)
 
@@ -55,7 +56,7 @@ def lost_sales_grid(model: LostSales, options: Options) -> Grid:
     for _ in range(dues):
         rooms = np.subtract.outer(rooms, np.arange(orders)).ravel()
     at_least = np.cumsum(np.pad(model.demand_probabilities, (0, height))[::-1])[::-1]
-    line = lost_sales.Line(
+    line = lost_sales.Grid(
         orders=orders,
         rooms=rooms,
         at_least=constant(np.pad(at_least[1:], (lanes + 1, 0))),
@@ -78,7 +79,7 @@ def machines_grid(model: Machines, options: Options) -> Grid:
     size = (2 * levels) ** count
     options.require_room(size, size * BYTES_A_STATE)
     strides = [levels**i << count for i in range(count)]
-    line = machines.Line(
+    line = machines.Grid(
         model=model.params(),
         strides=constant(strides, np.int64),
         means=zeros((count + 1, 2**count)),

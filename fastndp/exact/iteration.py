@@ -15,8 +15,8 @@ from fastndp.errors import RunError
 from fastndp.exact.direct import correction
 from fastndp.exact.options import Options
 from fastndp.exact.process import Chain, Process
-from fastndp.progress import bar
-from fastndp_kernels.arrays import Floats, Ints
+from fastndp.support.progress import bar
+from fastndp_kernels.lowlevel.arrays import Floats, Ints
 
 _ROUNDING = 8 * math.ulp(1.0)  # of a backup, relative to the largest value
 _DAMPED_STEP = 0.8  # a full step would circle for ever on a periodic chain
@@ -183,7 +183,7 @@ class _Iteration:
                 f"rounding leaves an error of up to {bound:.3g} in a cost of {cost:.6g}: "
                 "raise tolerance, or lower the discount or the largest costs"
             )
-        self.process.settle_choices(self.values, self.discount)
+        self.process.choose_greedily(self.values, self.discount)
         return Answer(cost, bound, values, self.sweeps)
 
 

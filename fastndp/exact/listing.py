@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE, Tabular
 from fastndp.exact.spaces import FoundSpace
-from fastndp.policy import Policy
-from fastndp.problem import Problem
-from fastndp.progress import bar
-from fastndp_kernels.arrays import Floats, Floats2, Ints
+from fastndp.support.progress import bar
+from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.exact import listing as kernels
 from fastndp_kernels.exact.points import PointSet, include_rows
-from fastndp_kernels.outcomes import new_outcomes
-from fastndp_kernels.structs import Bound
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints
+from fastndp_kernels.lowlevel.structs import Closure
 
 _CALL_SECONDS = 0.1
 _REHASH_ROWS = 2**20
@@ -26,9 +26,9 @@ _REHASH_ROWS = 2**20
 class Rules:
     """What can be done in a state, and what may follow."""
 
-    model: Problem
+    model: ModelBase
     controls: Policy  # its candidates are the controls
-    outcomes: tuple[Bound, int] | None
+    outcomes: tuple[Closure, int] | None
     follows: bool = False  # the only control is the one that the policy takes
 
 
@@ -58,7 +58,7 @@ def _include(known: PointSet, points: Floats2) -> Ints:
     return numbers
 
 
-def _reserve_items(lists: kernels.Lists, rows: int, more: int) -> None:
+def _reserve_items(lists: kernels.SparseRows, rows: int, more: int) -> None:
     lists.firsts = _grown(lists.firsts, rows + 1)
     lists.numbers = _grown(lists.numbers, lists.count + more)
     lists.weights = _grown(lists.weights, lists.count + more)
@@ -68,8 +68,8 @@ def _no_points(width: int) -> PointSet:
     return PointSet(points=np.empty((0, width)), slots=np.zeros(1, np.int32))
 
 
-def _no_lists() -> kernels.Lists:
-    return kernels.Lists(
+def _no_rows() -> kernels.SparseRows:
+    return kernels.SparseRows(
         firsts=np.zeros(1, np.int64), numbers=np.empty(0, np.int32), weights=np.empty(0)
     )
 
@@ -114,8 +114,8 @@ def list_from(
     rules: Rules,
     seeds: Floats2,
     options: Options,
-    locate_post: Bound | None = None,
-    solved: tuple[Bound, Floats] | None = None,
+    locate_post: Closure | None = None,
+    solved: tuple[Closure, Floats] | None = None,
 ) -> tuple[kernels.Listing, Ints]:
     """The listing of all that follows from the seeds, and the seeds' numbers."""
     model, policy = rules.model, rules.controls.kernel()
@@ -129,8 +129,8 @@ def list_from(
         listed=new_outcomes(model.state_size, most),
         states=_no_points(model.state_size),
         posts=_no_points(len(policy.menu.post)),
-        candidates=_no_lists(),
-        outcomes=_no_lists(),
+        candidates=_no_rows(),
+        outcomes=_no_rows(),
         post_costs=np.empty(0),
         locate_post=locate_post,
         locate_solved=solved[0] if solved else None,
@@ -158,7 +158,7 @@ def _whereabouts(listing: kernels.Listing) -> str:
 
 
 def tabulate(
-    rules: Rules, seeds: Floats2, options: Options, solved: tuple[Bound, Floats] | None = None
+    rules: Rules, seeds: Floats2, options: Options, solved: tuple[Closure, Floats] | None = None
 ) -> tuple[Tabular, FoundSpace, Ints]:
     """`solved` locates states whose values it gives: the process ends on reaching one."""
     listing, numbers = list_from(rules, seeds, options, solved=solved)

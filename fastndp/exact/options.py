@@ -7,7 +7,7 @@ import psutil
 from pydantic import Field
 
 from fastndp.errors import InputError
-from fastndp.schema import Count, Fraction, Positive, PositiveCount, Real, Schema, key
+from fastndp.support.schema import Count, Fraction, Positive, PositiveCount, Real, Schema, key
 
 MOST_STATES = 2**31 - 1  # states are numbered in 32 bits
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from fastndp.core.policy import Policy, kernel_errors
 from fastndp.errors import InputError, RunError
 from fastndp.exact.iteration import Answer, Start, iterate
 from fastndp.exact.listing import Rules, tabulate
 from fastndp.exact.options import Options
 from fastndp.exact.process import Process
 from fastndp.exact.spaces import Space
-from fastndp.policy import Policy, kernel_errors
 from fastndp_kernels.exact import lookup
-from fastndp_kernels.structs import Bound
+from fastndp_kernels.lowlevel.structs import Closure
 
 
 class ExactPolicy(Policy):
@@ -27,7 +27,7 @@ class ExactPolicy(Policy):
             choices=process.choices,
             by_action=process.by_action,
         )
-        kernel.candidates = Bound(lookup.chosen_candidate, self._lookup)
+        kernel.candidates = Closure(lookup.chosen_candidate, self._lookup)
         super().__init__(rules.model, kernel, "exact")
         self._rules, self._space, self._answer, self._options = rules, space, answer, options
 

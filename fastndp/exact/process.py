@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Ints32
 from fastndp_kernels.exact import sweeps
-from fastndp_kernels.exact.listing import Lists
+from fastndp_kernels.exact.listing import SparseRows
+from fastndp_kernels.lowlevel.arrays import Floats, Ints32
 
 WORK_A_CALL = 2**24  # items that a kernel handles before Python looks for Ctrl-C
 BYTES_A_STATE = 56  # the vectors that an iteration keeps
 
 
-def in_pieces(function: Callable[..., None], lists: Lists, *arguments: Any) -> None:
+def in_pieces(function: Callable[..., None], lists: SparseRows, *arguments: Any) -> None:
     """Run a sweep over all rows of `lists`."""
     edges = [0, lists.rows]
     if lists.count > WORK_A_CALL:
@@ -26,8 +26,8 @@ def in_pieces(function: Callable[..., None], lists: Lists, *arguments: Any) -> N
         function(lists, *arguments, first, last)
 
 
-def lists_of(firsts: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> Lists:
-    return Lists(
+def sparse_rows(firsts: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> SparseRows:
+    return SparseRows(
         firsts=np.ascontiguousarray(firsts, np.int64),
         numbers=np.ascontiguousarray(numbers, np.int32),
         weights=np.ascontiguousarray(weights, np.float64),
@@ -41,7 +41,7 @@ class Chain:
     """A process under fixed choices."""
 
     back_up: Callable[[Floats, float, Floats], None]
-    rows: Lists | None = None  # its transition probabilities, if they are listed
+    rows: SparseRows | None = None  # its transition probabilities, if they are listed
 
 
 class Process(ABC):
@@ -56,7 +56,7 @@ class Process(ABC):
         """Apply the Bellman operator."""
 
     @abstractmethod
-    def settle_choices(self, values: Floats, discount: float) -> None:
+    def choose_greedily(self, values: Floats, discount: float) -> None:
         """Make `choices` greedy for the values, which are those of the last backup."""
 
     def chain(self) -> Chain | None:
@@ -64,10 +64,10 @@ class Process(ABC):
         return None
 
 
-class Listed(Process):
+class ListedProcess(Process):
     """A process whose candidates are listed. Subclasses take the expectation."""
 
-    def __init__(self, candidates: Lists, post_count: int, ends: bool) -> None:
+    def __init__(self, candidates: SparseRows, post_count: int, ends: bool) -> None:
         self.candidates, self.post_count, self.ends = candidates, post_count, ends
         self.size = candidates.rows
         self.choices = np.zeros(self.size, np.int32)
@@ -79,7 +79,7 @@ class Listed(Process):
         post_values = self.post_values(values, discount)
         in_pieces(sweeps.minimise, self.candidates, post_values, out, self.choices)
 
-    def settle_choices(self, values: Floats, discount: float) -> None:
+    def choose_greedily(self, values: Floats, discount: float) -> None:
         """Every backup does."""
 
     def chosen(self) -> tuple[Ints32, Floats]:
@@ -96,15 +96,17 @@ class Listed(Process):
         return Chain(back_up)
 
 
-class Tabular(Listed):
+class Tabular(ListedProcess):
     """Outcomes are listed too: one sparse row for each post-decision state."""
 
-    def __init__(self, candidates: Lists, outcomes: Lists, costs: Floats, ends: bool) -> None:
+    def __init__(
+        self, candidates: SparseRows, outcomes: SparseRows, costs: Floats, ends: bool
+    ) -> None:
         super().__init__(candidates, outcomes.rows, ends)
         self._outcomes, self._costs = outcomes, costs
         self._post_values = np.empty(outcomes.rows)
         self._lengths = np.diff(outcomes.firsts[: outcomes.rows + 1])
-        self._picked = lists_of(np.zeros(self.size + 1), np.empty(0), np.empty(0))
+        self._picked = sparse_rows(np.zeros(self.size + 1), np.empty(0), np.empty(0))
 
     def post_values(self, values: Floats, discount: float) -> Floats:
         in_pieces(sweeps.expect, self._outcomes, self._costs, discount, values, self._post_values)

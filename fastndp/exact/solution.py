@@ -10,7 +10,7 @@ import numpy as np
 from fastndp.exact.iteration import Answer
 from fastndp.exact.options import Options
 from fastndp.exact.process import Process
-from fastndp_kernels.arrays import Floats
+from fastndp_kernels.lowlevel.arrays import Floats
 
 Rule = TypeVar("Rule")
 

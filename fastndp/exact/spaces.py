@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats2, Ints, constant
 from fastndp_kernels.exact import points
-from fastndp_kernels.structs import Bound
+from fastndp_kernels.lowlevel.arrays import Floats2, Ints, constant
+from fastndp_kernels.lowlevel.structs import Closure
 
 
 class Space(Protocol):
-    locate: Bound
+    locate: Closure
 
     def members(self) -> np.ndarray | slice:
         """Picks the states out of a vector of values."""
@@ -26,7 +26,7 @@ class FoundSpace:
     def __init__(self, found: points.PointSet) -> None:
         self._found = found
         found.points.flags.writeable = found.slots.flags.writeable = False  # so clones share them
-        self.locate = Bound(points.locate_in_set, found)
+        self.locate = Closure(points.locate_in_set, found)
 
     def members(self) -> slice:
         return slice(None)
@@ -50,7 +50,7 @@ class BoxSpace:
         self._box = points.Box(
             shape=constant(shape, np.int64), strides=constant(strides, np.int64), limit=limit
         )
-        self.locate = Bound(points.locate_in_box, self._box)
+        self.locate = Closure(points.locate_in_box, self._box)
 
     def members(self) -> np.ndarray | slice:
         return slice(None) if self._mask is None else self._mask

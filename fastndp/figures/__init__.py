@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from fastndp.errors import InputError
-from fastndp.folder import replacing
+from fastndp.runs.folder import replacing
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from fastndp.core.policy import Policy
+from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
 from fastndp.figures import new_figure
-from fastndp.policy import Policy
-from fastndp.simulation import new_log, new_simulation, run_to, stream_key
 
 if TYPE_CHECKING:
-    from fastndp.run import Run
+    from fastndp.runs.api import Run
 
 _POINTS = 1500
 

@@ -14,7 +14,7 @@ from fastndp.figures import literal, new_figure, save
 from fastndp.figures.policy import policy_figure
 
 if TYPE_CHECKING:
-    from fastndp.run import Run
+    from fastndp.runs.api import Run
 
 _MARGIN = 0.08
 

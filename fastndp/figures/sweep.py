@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from fastndp.figures import literal, new_figure, save
-from fastndp.sweep_plan import Point, label
-from fastndp.sweep_results import FIGURES, Row, Sweep, Trial
+from fastndp.sweeps.plan import Point, label
+from fastndp.sweeps.results import FIGURES, Row, Sweep, SweepRun
 
 _MOST_ROWS = 60
 _MOST_CURVES = 10
 
-_Setting = tuple[Point, list[Trial], Row]
+_Setting = tuple[Point, list[SweepRun], Row]
 
 
 def _best(sweep: Sweep, settings: list[_Setting], most: int) -> tuple[list[_Setting], str]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fastndp.core.model import BuiltIn
 from fastndp.errors import InputError
-from fastndp.models.lost_sales import LostSales
-from fastndp.models.machines import Machines
-from fastndp.models.retailer import Retailer
-from fastndp.models.tetris import Tetris
-from fastndp.problem import BuiltIn
-from fastndp.schema import unknown
+from fastndp.models.lost_sales.model import LostSales
+from fastndp.models.machines.model import Machines
+from fastndp.models.retailer.model import Retailer
+from fastndp.models.tetris.model import Tetris
+from fastndp.support.schema import unknown
 
 MODELS: dict[str, type[BuiltIn]] = {
     model.model_fields["name"].default: model for model in (Retailer, LostSales, Machines, Tetris)

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from fastndp.core.evaluation import Estimate
+from fastndp.core.policy import kernel_errors
+from fastndp.core.simulation import Pace, Sampler, new_simulation, stream_key
 from fastndp.errors import DivergedError
-from fastndp.evaluation import Estimate
-from fastndp.learners import BlockLspe, Prior
-from fastndp.policy import kernel_errors
-from fastndp.progress import bar
-from fastndp.simulation import Pace, Sampler, new_simulation, stream_key
+from fastndp.methods.learners import BlockLspe, Prior
+from fastndp.support.progress import bar
 from fastndp.training.history import History
 from fastndp.training.pilot import new_learning
-from fastndp.training.record import Job
-from fastndp_kernels.arrays import Floats, constant
-from fastndp_kernels.structs import Struct, run_bound
+from fastndp.training.record import Training
+from fastndp_kernels.lowlevel.arrays import Floats, constant
+from fastndp_kernels.lowlevel.structs import Struct, run_closure
 
 _HISTORY_ROWS = 512
 _CHECKS = 64
@@ -45,8 +45,8 @@ def _write(fields: Fields, values: dict[str, np.ndarray]) -> None:
 class Learning:
     """Ready to go on from wherever the job's record ends."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, settings, record, basis = job, job.settings, job.record, job.basis
+    def __init__(self, job: Training) -> None:
+        self.job, settings, record, basis = job, job.settings, job.record, job.value
         self._build()
         sim, learning = self.sim, self.sim.learning
         self._learnt: Fields = {
@@ -69,7 +69,7 @@ class Learning:
             self._sampler = Sampler(job.model, job.greedy(self.weights), basis.term.step)
 
     def _build(self) -> None:
-        job, settings, basis = self.job, self.job.settings, self.job.basis
+        job, settings, basis = self.job, self.job.settings, self.job.value
         first, period = job.record.arrays["weights/first"], settings.control.period
         acting = job.greedy(first)
         if not period and (settings.weights is None or job.fixed_policy):
@@ -100,7 +100,7 @@ class Learning:
 
     @property
     def weights(self) -> Floats:
-        return self.sim.learning.weights[: self.job.basis.size].copy()
+        return self.sim.learning.weights[: self.job.value.size].copy()
 
     def _is_sane(self) -> bool:
         return bool(np.abs(self.sim.learning.weights).max() < _ABSURD * self.job.cost_scale)
@@ -136,11 +136,11 @@ class Learning:
     def _check(self) -> None:
         job, record = self.job, self.job.record
         if job.baseline and "baseline/check_costs" not in record.arrays:
-            sampler = Sampler(job.model, job.baseline, job.basis.term.step)
+            sampler = Sampler(job.model, job.baseline, job.value.term.step)
             record.put("baseline", {"check_costs": self._validate(sampler)})
         costs = self._validate(self._sampler, self.weights)
         mean, se = Estimate(costs)
-        condition = self._condition() if job.basis.size <= _CONDITION_UP_TO else math.nan
+        condition = self._condition() if job.value.size <= _CONDITION_UP_TO else math.nan
         self._checks.add(self.sim.time, cost=mean, cost_se=se, condition=condition)
         if not job.settings.validation.keep_best:
             return
@@ -180,10 +180,10 @@ class Learning:
         """The weights with a last, partial block counted. An extended run goes on without it."""
         learning = copy.deepcopy(self.sim.learning)
         with kernel_errors():
-            run_bound(learning.settle, False)
+            run_closure(learning.catch_up, False)
         if not (self._is_sane() and np.isfinite(learning.weights).all()):
             raise DivergedError("the weights are absurdly large, or not finite")
-        return learning.weights[: self.job.basis.size]
+        return learning.weights[: self.job.value.size]
 
     def run(self) -> None:
         job, sim, pace, end = self.job, self.sim, Pace(), self.job.settings.transitions

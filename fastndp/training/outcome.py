@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.evaluation import Budget, Comparison, Estimate, Evaluation, measure
-from fastndp.policy import Policy
-from fastndp.problem import Problem
-from fastndp.simulation import Sampler, stream_key
-from fastndp.training.record import Job, Record
+from fastndp.core.evaluation import Budget, Comparison, Estimate, Evaluation, measure
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy
+from fastndp.core.simulation import Sampler, stream_key
+from fastndp.training.record import Record, Training
 
 _SELECTION_PATHS = 4  # times those of a check
 SETTLED_DRIFT = 0.01
 
 
-def select(job: Job) -> None:
+def select(job: Training) -> None:
     settings, record = job.settings, job.record
     weights, validation = record.group("weights"), settings.validation
     names = [name for name in ("kept", "searched") if name in weights]
     chosen, returned = names[-1], "learned"
     falls_back = validation.fall_back and job.baseline is not None
     if falls_back or (validation.keep_best and len(names) > 1):
-        step = job.basis.term.step
+        step = job.value.term.step
         sizes = (stream_key(settings.seed, "selection"), _SELECTION_PATHS * validation.paths)
         sampler = Sampler(job.model, job.greedy(weights["kept"]), step)
         costs = sampler(*sizes, validation.steps, np.array([weights[n] for n in names])).costs
@@ -35,7 +35,7 @@ def select(job: Job) -> None:
     record.facts.update(returned=returned, searched_kept=chosen == "searched")
 
 
-def final_policy(job: Job) -> Policy:
+def final_policy(job: Training) -> Policy:
     rollout, baseline = job.settings.rollout, job.baseline
     on_baseline = bool(rollout.horizon) and rollout.base == "baseline"
     if baseline and (on_baseline or job.record.facts["returned"] == "baseline"):
@@ -45,7 +45,7 @@ def final_policy(job: Job) -> Policy:
     return rollout.build(job.model, policy, job.settings.seed) if rollout.horizon else policy
 
 
-def _figures(model: Problem, prefix: str, result: Evaluation | None) -> dict[str, Any]:
+def _figures(model: ModelBase, prefix: str, result: Evaluation | None) -> dict[str, Any]:
     """Costs always; for a model of rewards, also those under their own name."""
     figures = {
         "cost": result and float(result.costs.mean()),
@@ -59,7 +59,7 @@ def _figures(model: Problem, prefix: str, result: Evaluation | None) -> dict[str
     return {prefix + name: value for name, value in figures.items()}
 
 
-def assess(job: Job, policy: Policy, seed: int, budget: Budget) -> dict[str, Any]:
+def assess(job: Training, policy: Policy, seed: int, budget: Budget) -> dict[str, Any]:
     """The policy beside the baseline, on paired random numbers."""
     model, key = job.model, stream_key(seed, "evaluation")
     result = measure(model, policy, key, budget)
@@ -95,7 +95,7 @@ def drift(record: Record) -> dict[str, Any]:
     return {"drift": relative(0), "drift_without_constant": others, "settled": settled}
 
 
-def report(job: Job) -> dict[str, Any]:
+def report(job: Training) -> dict[str, Any]:
     settings, record, model = job.settings, job.record, job.model
     result = assess(job, final_policy(job), settings.seed, settings.evaluation)
     if "weights/searched" in record.arrays:
@@ -114,7 +114,7 @@ def report(job: Job) -> dict[str, Any]:
         "returned": record.facts["returned"],
         "seed": settings.seed,
         "transitions": time,
-        "features": job.basis.size,
+        "features": job.value.size,
         "candidates_per_step": int(record.arrays["loop/listed"]) / max(time, 1),
         "recoveries": record.facts.get("recoveries", 0),
         "condition": record.facts["condition"],

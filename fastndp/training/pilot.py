@@ -4,40 +4,42 @@ import math
 
 import numpy as np
 
+from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
 from fastndp.errors import InputError
-from fastndp.features.basis import Basis
-from fastndp.learners import Learner, LearnerSettings, Lstd, Returns
-from fastndp.simulation import new_log, new_simulation, run_to, stream_key
-from fastndp.training.record import Job
-from fastndp_kernels import interfaces, loop
-from fastndp_kernels.arrays import Floats, zeros
-from fastndp_kernels.structs import run_bound
+from fastndp.methods.learners import Learner, LearnerSettings, Lstd, Returns
+from fastndp.training.record import Training
+from fastndp.values.linear import LinearValue
+from fastndp_kernels.engine import interfaces, loop
+from fastndp_kernels.lowlevel.arrays import Floats, zeros
+from fastndp_kernels.lowlevel.structs import run_closure
 
 _RESTART_STATES = 1000
 
 
-def new_learning(basis: Basis, weights: Floats, learner: Learner, discount: float) -> loop.Learning:
+def new_learning(
+    basis: LinearValue, weights: Floats, learner: Learner, discount: float
+) -> loop.Learning:
     return loop.Learning(
         features=basis.kernel,
         transition=interfaces.Transition(phi=basis.padded(), phi_next=basis.padded()),
         weights=weights,
         restart_states=zeros((0, 0)),
         update=learner.update,
-        settle=learner.settle,
+        catch_up=learner.catch_up,
         discount=discount,
     )
 
 
-def _simulation(job: Job, **parts: object) -> loop.Simulation:
+def _simulation(job: Training, **parts: object) -> loop.Simulation:
     settings = job.settings
     explore = settings.pilot.exploration.build(job.model, job.levels, 1.0)
     key = stream_key(settings.seed, "pilot")
     return new_simulation(job.model, job.pilot_policy, key, explore=explore, **parts)  # type: ignore[arg-type]
 
 
-def _fit_weights(job: Job) -> None:
+def _fit_weights(job: Training) -> None:
     """Run the same transitions again, this time through a least-squares learner."""
-    settings, basis, record = job.settings, job.basis, job.record
+    settings, basis, record = job.settings, job.value, job.record
     pilot, discount = settings.pilot, settings.learner.discount
     fitter: LearnerSettings
     if pilot.fit == "returns":
@@ -50,7 +52,7 @@ def _fit_weights(job: Job) -> None:
     learning = new_learning(basis, weights, learner, discount)
     learning.greedy_targets = pilot.exploration.targets == "greedy"
     run_to(_simulation(job, learning=learning, step=basis.term.step), pilot.transitions, "fitting")
-    run_bound(learner.settle, False)
+    run_closure(learner.catch_up, False)
     sums = {name: getattr(*learner.memory[name]) for name in ("a", "b", "gram", "count")}
     if pilot.fit != "lstd" or settings.weights is not None:
         sums.update(a=np.zeros((0, 0)), b=np.zeros(0))  # not the sums of these weights' policy
@@ -60,7 +62,7 @@ def _fit_weights(job: Job) -> None:
     record.put("weights", {"first": first})
 
 
-def run_pilot(job: Job) -> None:
+def run_pilot(job: Training) -> None:
     settings, model, record = job.settings, job.model, job.record
     log = new_log(model, settings.pilot.transitions)
     sim = _simulation(job, log=log)

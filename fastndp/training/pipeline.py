@@ -8,11 +8,11 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads the BLAS that the limit below must reach)
 from threadpoolctl import threadpool_limits
 
-from fastndp.baselines import tune_levels
+from fastndp.methods.baselines import tune_levels
 from fastndp.training import outcome
 from fastndp.training.learning import Learning
 from fastndp.training.pilot import run_pilot
-from fastndp.training.record import Job, Record
+from fastndp.training.record import Record, Training
 from fastndp.training.search import run_search
 
 _blas_lock = threading.Lock()
@@ -32,17 +32,17 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @one_blas_thread()
-def prepare(job: Job) -> None:
+def prepare(job: Training) -> None:
     """The stages before learning."""
     record, model = job.record, job.given_model
     if "derived" not in record.facts:
         levels = tune_levels(model, job.settings.baseline, job.settings.seed)
         record.put("baseline", {"levels": levels})
-        before, after = model.keys(), model.around(levels).keys()
+        before, after = model.keys(), model.with_control_ranges(levels).keys()
         record.facts["derived"] = {key: after[key] for key in after if key not in before}
     if "weights/first" not in record.arrays:
         run_pilot(job)
-        record.facts["constant"] = job.basis.constant
+        record.facts["constant"] = job.value.constant
         job.save()
 
 
@@ -54,7 +54,7 @@ def reopen(record: Record) -> None:
     record.facts.pop("report", None)
 
 
-def complete(job: Job) -> None:
+def complete(job: Training) -> None:
     record = job.record
     with one_blas_thread():
         prepare(job)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy
 from fastndp.errors import InputError
-from fastndp.features.basis import Basis
-from fastndp.policy import Policy
-from fastndp.problem import Problem
-from fastndp.settings import Settings
-from fastndp_kernels.arrays import Floats
+from fastndp.settings.tables import Settings
+from fastndp.values.linear import LinearValue
+from fastndp_kernels.lowlevel.arrays import Floats
 
 
 @dataclass
@@ -35,10 +35,10 @@ class Record:
 
 
 @dataclass
-class Job:
+class Training:
     """A run under way. Each property can be asked for once the stage behind it has run."""
 
-    given_model: Problem
+    given_model: ModelBase
     settings: Settings
     record: Record
     fixed_policy: Policy | None = None  # the caller's, in place of the baseline, for the pilot run
@@ -50,7 +50,7 @@ class Job:
         return self.record.arrays["baseline/levels"]
 
     @cached_property
-    def model(self) -> Problem:
+    def model(self) -> ModelBase:
         """With the control ranges that were derived from the baseline."""
         derived = self.record.facts["derived"]
         return self.given_model.with_keys(derived) if derived else self.given_model
@@ -60,11 +60,11 @@ class Job:
         return self.model.baseline(self.levels)
 
     @cached_property
-    def basis(self) -> Basis:
+    def value(self) -> LinearValue:
         maps = self.settings.features
         fitted = [self.record.group(f"features/{at}") for at in range(len(maps))]
-        basis = Basis(self.model, maps, fitted)
-        if len(self.record.arrays.get("weights/first", basis.decisive)) != basis.size:
+        basis = LinearValue(self.model, maps, fitted)
+        if len(self.record.arrays.get("weights/first", basis.affects_decisions)) != basis.size:
             raise InputError("model: its features have changed size since training")
         return basis
 
@@ -74,7 +74,7 @@ class Job:
         return float(self.record.facts["cost_scale"])
 
     def greedy(self, weights: Floats) -> Policy:
-        return self.basis.policy(weights, cost_weight=self.settings.cost_weight)
+        return self.value.policy(weights, cost_weight=self.settings.cost_weight)
 
     @property
     def pilot_policy(self) -> Policy:

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from fastndp.learners import whole_gram
-from fastndp.progress import bar
-from fastndp.simulation import Sampler, stream_key
-from fastndp.training.record import Job
-from fastndp_kernels.arrays import Floats, Floats2
+from fastndp.core.simulation import Sampler, stream_key
+from fastndp.methods.learners import whole_gram
+from fastndp.support.progress import bar
+from fastndp.training.record import Training
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2
 
 _FULL_COVARIANCE_UP_TO = 150  # weights
 _PROBES = 8
 _MOST_RESCALINGS = 12
 
 
-def _directions(job: Job) -> Floats2:
+def _directions(job: Training) -> Floats2:
     """Rows that span the weights that affect decisions, scaled by their block of B⁻¹."""
-    arrays, basis = job.record.arrays, job.basis
+    arrays, basis = job.record.arrays, job.value
     gram = whole_gram(arrays.get("search/gram", arrays["prior/gram"])[: basis.size, : basis.size])
     gram /= np.trace(gram) / basis.size or 1.0
-    free = basis.decisive & (np.diag(gram) > 0)
+    free = basis.affects_decisions & (np.diag(gram) > 0)
     inverse = np.linalg.inv(gram + np.diag(1e-6 * np.diag(gram) + 1e-12))
     variances, axes = np.linalg.eigh(inverse[np.ix_(free, free)])
     directions = np.zeros((len(variances), basis.size))
@@ -27,10 +27,10 @@ def _directions(job: Job) -> Floats2:
 
 
 class _Search:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Training) -> None:
         self.job, self.settings = job, job.settings.search
         self.centre, self.directions = job.record.arrays["weights/kept"], _directions(job)
-        self.sampler = Sampler(job.model, job.greedy(self.centre), job.basis.term.step)
+        self.sampler = Sampler(job.model, job.greedy(self.centre), job.value.term.step)
 
     def costs(self, points: np.ndarray, scale: float, generation: int) -> Floats:
         """Each generation has new random numbers, so that none can be overfitted."""
@@ -92,7 +92,7 @@ class _Search:
         return self.centre + scale * (point @ self.directions)
 
 
-def run_search(job: Job) -> None:
+def run_search(job: Training) -> None:
     search = _Search(job)
     if len(search.directions):
         job.record.put("weights", {"searched": search.run()})

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
-from fastndp_kernels.compiler import inline, kernel
+from fastndp_kernels.engine.interfaces import Dynamics, Policy
+from fastndp_kernels.engine.loop import choose, list_candidates
+from fastndp_kernels.engine.menu import ModelError, take
+from fastndp_kernels.engine.outcomes import ListOutcomes, Outcomes
+from fastndp_kernels.engine.streams import Stream, subkey
 from fastndp_kernels.exact.points import Locate, PointSet, include
-from fastndp_kernels.interfaces import Dynamics, Policy
-from fastndp_kernels.loop import choose, list_candidates
-from fastndp_kernels.menu import ModelError, take
-from fastndp_kernels.outcomes import ListOutcomes, Outcomes
-from fastndp_kernels.streams import Stream, subkey
-from fastndp_kernels.structs import Struct, call, present
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.structs import Struct, call, present
 
 SUM_TOLERANCE = 1e-9  # of probabilities
 
 
-class Lists(Struct):
+class SparseRows(Struct):
     """A list of numbered, weighted items for each row, end to end."""
 
     firsts: Ints  # row r has items firsts[r] to firsts[r + 1] - 1
@@ -33,8 +33,8 @@ class Listing(Struct):
     listed: Outcomes
     states: PointSet
     posts: PointSet
-    candidates: Lists  # by state: post-decision states and immediate costs
-    outcomes: Lists  # by post-decision state: next states and probabilities
+    candidates: SparseRows  # by state: post-decision states and immediate costs
+    outcomes: SparseRows  # by post-decision state: next states and probabilities
     post_costs: Floats
     locate_post: Locate  # if given, it numbers post-decision states, and no outcome is listed
     locate_solved: Locate  # states at which the listing stops, charging their known values
@@ -42,13 +42,13 @@ class Listing(Struct):
 
 
 @inline
-def _append(lists: Lists, number: int, weight: float) -> None:
+def _append(lists: SparseRows, number: int, weight: float) -> None:
     lists.numbers[lists.count], lists.weights[lists.count] = number, weight
     lists.count += 1
 
 
 @inline
-def _close_row(lists: Lists) -> None:
+def _close_row(lists: SparseRows) -> None:
     lists.rows += 1
     lists.firsts[lists.rows] = lists.count
 
@@ -112,7 +112,7 @@ def _list_outcomes(listing: Listing, post: int) -> None:
 
 
 @inline
-def _has_room(points: PointSet, lists: Lists, more: int) -> bool:
+def _has_room(points: PointSet, lists: SparseRows, more: int) -> bool:
     return points.count + more <= len(points.points) and lists.count + more <= len(lists.numbers)
 
 

@@ -1,12 +1,12 @@
 """A policy that looks its choice up."""
 
-from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
-from fastndp_kernels.compiler import inline, kernel
+from fastndp_kernels.engine.interfaces import Candidates
+from fastndp_kernels.engine.menu import Menu, ModelError, add, clear, take
 from fastndp_kernels.exact.points import Locate
-from fastndp_kernels.interfaces import Candidates
-from fastndp_kernels.menu import Menu, ModelError, add, clear, take
-from fastndp_kernels.simd import copy
-from fastndp_kernels.structs import Struct, call
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.structs import Struct, call
 
 
 class UnsolvedError(ModelError):

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32
-from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.menu import ModelError
-from fastndp_kernels.simd import copy
-from fastndp_kernels.structs import Bound, Struct, signature
+from fastndp_kernels.engine.menu import ModelError
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.structs import Closure, Struct, signature
 
 # locate(point) -> its number, or -1
-Locate = Annotated[Bound | None, signature(Floats, returns=int)]
+Locate = Annotated[Closure | None, signature(Floats, returns=int)]
 
 _RESOLUTION = 2.0**40  # about 1e-12, so that 0.1 + 0.2 and 0.3 are one state
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)

@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Ints32
-from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.exact.listing import Lists
+from fastndp_kernels.exact.listing import SparseRows
+from fastndp_kernels.lowlevel.arrays import Floats, Ints32
+from fastndp_kernels.lowlevel.compiler import inline, kernel
 
 
 @inline
-def _term(outcomes: Lists, values: Floats, first: np.uint64, offset: int) -> float:
+def _term(outcomes: SparseRows, values: Floats, first: np.uint64, offset: int) -> float:
     item = first + np.uint64(offset)
     return outcomes.weights[item] * values[np.uint32(outcomes.numbers[item])]
 
 
 @kernel
 def expect(
-    outcomes: Lists,
+    outcomes: SparseRows,
     costs: Floats,
     discount: float,
     values: Floats,
@@ -39,7 +39,7 @@ def expect(
 
 @kernel
 def minimise(
-    candidates: Lists, post_values: Floats, out: Floats, choices: Ints32, first: int, last: int
+    candidates: SparseRows, post_values: Floats, out: Floats, choices: Ints32, first: int, last: int
 ) -> None:
     """A choice is a place in the state's list. Ties go to the first."""
     for row in range(first, last):
@@ -53,7 +53,7 @@ def minimise(
 
 
 @kernel
-def sum_rows(outcomes: Lists, states: int, out: Floats, first: int, last: int) -> None:
+def sum_rows(outcomes: SparseRows, states: int, out: Floats, first: int, last: int) -> None:
     """NaN for a row with a negative probability, or with a next state that does not exist."""
     for row in range(first, last):
         total, valid = 0.0, True
@@ -65,7 +65,7 @@ def sum_rows(outcomes: Lists, states: int, out: Floats, first: int, last: int) -
 
 
 @kernel
-def gather(picked: Lists, source: Lists, rows: Ints32, first: int, last: int) -> None:
+def gather(picked: SparseRows, source: SparseRows, rows: Ints32, first: int, last: int) -> None:
     """Copy rows of `source` to the places that `picked.firsts` has ready for them."""
     for row in range(first, last):
         at, begin = picked.firsts[row], source.firsts[rows[row]]

@@ -5,14 +5,14 @@ With z the trace, A = Σ z (α phi_next - phi)', b = Σ z cost and B = Σ phi ph
 
 import numpy as np
 
-from fastndp_kernels.arrays import Floats, Floats2, Ints, Ints32, add_scaled
-from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.interfaces import FEATURE_PADDING, Transition
-from fastndp_kernels.lapack import LOWER, NO, YES, Routines, fortran
-from fastndp_kernels.loop import DivergenceError
-from fastndp_kernels.schedule import Schedule, value_at
-from fastndp_kernels.simd import copy, decayed, load, store
-from fastndp_kernels.structs import Struct
+from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
+from fastndp_kernels.engine.loop import DivergenceError
+from fastndp_kernels.engine.schedule import Schedule, value_at
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32, add_scaled
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.lapack import LOWER, NO, YES, Routines, fortran
+from fastndp_kernels.lowlevel.simd import copy, decayed, load, store
+from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
 _SPARSE_FROM = 128  # features; with fewer, matrix products win whatever the density
@@ -147,7 +147,7 @@ def update(sums: Sums, transition: Transition) -> None:
 
 
 @kernel
-def settle(sums: Sums, forget: bool) -> None:
+def catch_up(sums: Sums, forget: bool) -> None:
     if sums.unsolved:
         solve(sums)
     if forget:

@@ -7,12 +7,12 @@ separately in each product, and added `HELD` at a time: most transitions only re
 import math
 from typing import Any
 
-from fastndp_kernels.arrays import Floats, Floats2, Floats3, fill
-from fastndp_kernels.compiler import inline, kernel
-from fastndp_kernels.interfaces import FEATURE_PADDING, Transition
-from fastndp_kernels.schedule import Schedule, value_at
-from fastndp_kernels.simd import copy, decayed, load, load_one, splat, store, total
-from fastndp_kernels.structs import Struct
+from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
+from fastndp_kernels.engine.schedule import Schedule, value_at
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, fill
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store, total
+from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
 HELD = 4
@@ -127,7 +127,7 @@ def update(learner: Lspe, transition: Transition) -> None:
 
 
 @kernel
-def settle(learner: Lspe, forget: bool) -> None:
+def catch_up(learner: Lspe, forget: bool) -> None:
     if not forget:
         return
     learner.count = 0

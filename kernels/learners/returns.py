@@ -1,11 +1,11 @@
 """Batch least squares on M-step returns (eq. 10 of Patrinos and Sarimveis, 2005)."""
 
-from fastndp_kernels.arrays import Floats, Floats2
-from fastndp_kernels.compiler import kernel
-from fastndp_kernels.interfaces import Transition
+from fastndp_kernels.engine.interfaces import Transition
 from fastndp_kernels.learners import block
-from fastndp_kernels.simd import copy
-from fastndp_kernels.structs import Struct
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2
+from fastndp_kernels.lowlevel.compiler import kernel
+from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.structs import Struct
 
 
 class Returns(Struct):
@@ -50,8 +50,8 @@ def update(learner: Returns, transition: Transition) -> None:
 
 
 @kernel
-def settle(learner: Returns, forget: bool) -> None:
+def catch_up(learner: Returns, forget: bool) -> None:
     _commit(learner, False)
-    block.settle(learner.sums, forget)
+    block.catch_up(learner.sums, forget)
     if forget:
         learner.held = 0

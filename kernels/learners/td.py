@@ -1,11 +1,11 @@
 """TD(λ) (Sutton, 1988)."""
 
-from fastndp_kernels.arrays import Floats
-from fastndp_kernels.compiler import kernel
-from fastndp_kernels.interfaces import FEATURE_PADDING, Transition
-from fastndp_kernels.schedule import Schedule, value_at
-from fastndp_kernels.simd import decayed, load, splat, store, total
-from fastndp_kernels.structs import Struct
+from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
+from fastndp_kernels.engine.schedule import Schedule, value_at
+from fastndp_kernels.lowlevel.arrays import Floats
+from fastndp_kernels.lowlevel.compiler import kernel
+from fastndp_kernels.lowlevel.simd import decayed, load, splat, store, total
+from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
 
@@ -41,6 +41,6 @@ def update(learner: Td, transition: Transition) -> None:
 
 
 @kernel
-def settle(learner: Td, forget: bool) -> None:
+def catch_up(learner: Td, forget: bool) -> None:
     if forget:
         learner.count = 0

@@ -1,0 +1,1 @@
+"""What a model and a policy are, and how they are simulated and evaluated."""

@@ -1,0 +1,1 @@
+"""Learners, exploration rules, baselines and rollout."""

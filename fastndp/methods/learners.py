@@ -1,0 +1,256 @@
+"""The learners' settings. Each builds its compiled form."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fastndp.errors import InputError
+from fastndp.methods.schedule import Schedule, steady
+from fastndp.support import limits
+from fastndp.support.schema import (
+    Fraction,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Schema,
+    key,
+    one_of,
+)
+from fastndp_kernels.learners import block, lspe, returns, td
+from fastndp_kernels.learners.block import Sums
+from fastndp_kernels.lowlevel import lapack
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, zeros
+from fastndp_kernels.lowlevel.structs import Closure, Struct
+
+_HELD_ROWS = 128
+_NEGLIGIBLE = 1e-6
+_LONGEST_DEFAULT_HORIZON = 5000
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the pilot run knows: the sums A, b and B over `count` transitions."""
+
+    a: Floats2
+    b: Floats
+    gram: Floats2
+    count: int
+
+
+@dataclass(frozen=True)
+class Learner:
+    update: Closure
+    catch_up: Closure
+    memory: dict[str, tuple[Struct, str]]  # the fields that a checkpoint keeps, by name
+    gram: Callable[[], Floats2 | None]  # B, if the learner has it
+
+    @classmethod
+    def of(cls, module: Any, data: Struct, fields: str, gram: Callable[[], Any]) -> "Learner":
+        memory = {name: (data, name) for name in fields.split()}
+        return cls(Closure(module.update, data), Closure(module.catch_up, data), memory, gram)
+
+
+class LearnerSettings(Schema):
+    discount: Annotated[Fraction, Field(gt=0)] = key(0.99, "α; 1 needs a model whose episodes end")
+
+    advice: ClassVar[str] = (
+        "lower learner.trace_decay or learner.step, raise learner.ridge, or use fewer features"
+    )
+
+    @abstractmethod
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        """The learner changes the padded `weights` in place."""
+
+
+class _Traced(LearnerSettings):
+    trace_decay: Fraction = key(0.4, "λ")
+
+
+def whole_gram(upper: Floats2) -> Floats2:
+    """B, from the triangle of it that is kept."""
+    return np.triu(upper) + np.triu(upper, 1).T
+
+
+def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
+    """The B⁻¹ that the recursion maintains."""
+    inverse = learner.inverse.swapaxes(0, 1).reshape(len(learner.b), -1).copy()
+    for gain in learner.gains[: learner.count and (learner.count - 1) % lspe.HELD + 1]:
+        inverse -= np.outer(gain, gain)
+    return inverse[:size, :size]
+
+
+class Lspe(_Traced):
+    """λ-LSPE with one Sherman-Morrison update a transition, and no forgetting."""
+
+    kind: Literal["lspe"] = "lspe"
+    step: Schedule = key(steady(1.0), "γ: a number, or {start, end, scale, power}")
+    delta: Positive | None = key(
+        None, "B⁻¹ starts as delta times the identity; default: B starts like the pilot run's"
+    )
+
+    advice = "lower learner.delta, learner.step or learner.trace_decay, or use block-lspe"
+
+    def _first_inverse(self, width: int, size: int, prior: Prior | None) -> Floats2:
+        """Until there are several transitions a feature, a lightly damped step can blow up."""
+        if self.delta or not (prior and prior.count):
+            return (self.delta or 1.0) * np.eye(width)
+        inverse = np.linalg.inv(np.eye(width) + whole_gram(prior.gram) * 10 * size / prior.count)
+        return (inverse + inverse.T) / 2
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        width = len(weights)
+        first = (
+            self._first_inverse(width, size, prior).reshape(width, -1, lspe.LANES).swapaxes(0, 1)
+        )
+        data = lspe.Lspe(
+            weights=weights,
+            step=self.step.kernel(),
+            decay=self.discount * self.trace_decay,
+            first_inverse=constant(first),
+            a=zeros(first.shape),
+            b=zeros(width),
+            inverse=zeros(first.shape),
+            traces=zeros((lspe.HELD, width)),
+            differences=zeros((lspe.HELD, width)),
+            gains=zeros((lspe.HELD, width)),
+            residual=zeros(width),
+            projections=zeros(2 * lspe.HELD),
+        )
+        lspe.catch_up(data, True)
+        fields = "a b inverse traces differences gains count"
+        return Learner.of(lspe, data, fields, lambda: np.linalg.inv(lspe_inverse(data, size)))
+
+
+class Td(_Traced):
+    kind: Literal["td"] = "td"
+    step: Schedule | None = key(
+        None, "a number, or {start, end, scale, power}; default: from the features' size"
+    )
+
+    advice = "lower learner.step"
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        decay = self.discount * self.trace_decay
+        length = max(np.trace(prior.gram) / prior.count, 1.0) if prior and prior.count else size
+        step = self.step or Schedule(start=0.05 * max(1 - decay, 0.05) / length, scale=100_000)
+        data = td.Td(
+            weights=weights,
+            step=step.kernel(),
+            decay=decay,
+            cautious=self.step is None,
+            trace=zeros(len(weights)),
+        )
+        return Learner.of(td, data, "trace count", lambda: None)
+
+
+class _Blocked(LearnerSettings):
+    block: PositiveCount = key(500, "transitions between solves")
+    fading: Annotated[NonNegative, Field(le=1000)] = key(
+        0.0, "a transition counts (its time / the present time)^fading; 0 forgets nothing"
+    )
+    ridge: Positive = key(1e-6, "damps each solve, without moving the fixed point")
+
+    def _sums(self, weights: Floats, size: int, step: Schedule, decay: float) -> Sums:
+        width = len(weights)
+        shapes = {
+            "b trace move": (width,),
+            "a gram matrix": (width, width),
+            "traces differences phis": (_HELD_ROWS, width),
+        }
+        arrays: dict[str, Any] = {
+            name: zeros(shape) for names, shape in shapes.items() for name in names.split()
+        }
+        return Sums(
+            weights=weights,
+            size=size,
+            step=step.kernel(),
+            decay=decay,
+            block=self.block,
+            fading=self.fading,
+            ridge=self.ridge,
+            lstd=False,
+            pivots=zeros(width, np.int32),
+            status=zeros(1, np.int32),
+            nonzero=zeros(width, np.int64),
+            lapack=lapack.routines(),
+            **arrays,
+        )
+
+
+def _from_sums(sums: Sums) -> Learner:
+    fields = "a gram b trace traces differences phis held count inherited unsolved"
+    return Learner.of(block, sums, fields, lambda: whole_gram(sums.gram[: sums.size, : sums.size]))
+
+
+class BlockLspe(_Traced, _Blocked):
+    """One λ-LSPE step a block, on sums that fade."""
+
+    kind: Literal["block-lspe"] = "block-lspe"
+    step: Schedule = key(steady(1.0), "γ: a number, or {start, end, scale, power}")
+    fading: Annotated[NonNegative, Field(le=1000)] = key(
+        2.0, "a transition counts (its time / the present time)^fading; 0 forgets nothing"
+    )
+    ridge: Positive = key(0.1, "damps each step, without moving the fixed point")
+    inherit: bool = key(True, "start from the pilot run's sums, if its fit was lstd")
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        sums = self._sums(weights, size, self.step, self.discount * self.trace_decay)
+        if prior and self.inherit and prior.a.size:
+            sums.a[...], sums.b[...], sums.gram[...] = prior.a, prior.b, prior.gram
+            sums.inherited = prior.count
+        return _from_sums(sums)
+
+
+class Lstd(_Traced, _Blocked):
+    kind: Literal["lstd"] = "lstd"
+
+    advice = "raise learner.block or learner.ridge, or use block-lspe"
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        sums = self._sums(weights, size, steady(1.0), self.discount * self.trace_decay)
+        sums.lstd = True
+        return _from_sums(sums)
+
+
+def negligible_horizon(discount: float) -> int:
+    """The M at which α^M is a millionth."""
+    return math.ceil(math.log(_NEGLIGIBLE) / math.log(discount))
+
+
+class Returns(_Blocked):
+    """Least squares on sampled M-step costs-to-go."""
+
+    kind: Literal["returns"] = "returns"
+    horizon: PositiveCount | None = key(None, "M; default: where α^M is a millionth")
+
+    advice = "raise learner.ridge, or use fewer features"
+
+    @property
+    def steps(self) -> int:
+        default = negligible_horizon(self.discount) if self.discount < 1 else None
+        return self.horizon or default or _LONGEST_DEFAULT_HORIZON
+
+    def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
+        rows = 2 * self.steps
+        if rows * len(weights) > limits.ARRAY_CELLS:
+            raise InputError(f"learner.horizon: {self.steps:,} is too long for {size} features")
+        data = returns.Returns(
+            sums=self._sums(weights, size, steady(1.0), 0.0),
+            horizon=self.steps,
+            discount=self.discount,
+            phis=zeros((rows, len(weights))),
+            costs=zeros(rows),
+            tails=zeros(rows + 1),
+        )
+        inner = _from_sums(data.sums)
+        own = {f"window_{name}": (data, name) for name in ("phis", "costs", "held")}
+        update, catch_up = Closure(returns.update, data), Closure(returns.catch_up, data)
+        return Learner(update, catch_up, {**inner.memory, **own}, inner.gram)
+
+
+AnyLearner = Annotated[LearnerSettings, one_of(BlockLspe, Lspe, Td, Lstd, Returns)]

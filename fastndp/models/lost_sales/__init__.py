@@ -1,0 +1,1 @@
+"""One item with lost sales."""

@@ -1,0 +1,163 @@
+"""A line of failure-prone machines, each with an output buffer."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from fastndp.core.model import (
+    BuiltIn,
+    CompiledSummary,
+    Layout,
+    LevelRange,
+    ModelBase,
+    dynamics_of,
+    parts_with_fill_rate,
+    require_counts,
+    require_states,
+)
+from fastndp.core.policy import Policy
+from fastndp.support.schema import Count, Fraction, NonNegative, key
+from fastndp_kernels.engine.interfaces import Dynamics
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, zeros
+from fastndp_kernels.lowlevel.structs import Closure, Struct
+from fastndp_kernels.models.machines import dynamics as kernels
+
+_MOST_MACHINES = 16  # a decision has up to 2^machines candidates
+_LARGEST_BUFFER = 1000
+_MOST_PARTS = 24  # that the echelon features tell apart
+_FLIPS = 0.05  # flags that the noise flips in a day
+
+
+class Machines(BuiltIn):
+    """See docs/machines.md for the definition."""
+
+    name: Literal["machines"] = "machines"
+    machines: Annotated[Count, Field(ge=1, le=_MOST_MACHINES)] = key(8, "machines in the line")
+    buffer: Annotated[Count, Field(ge=1, le=_LARGEST_BUFFER)] = key(2, "most parts in a buffer")
+    failure_working: Fraction = key(0.05, "chance that a machine fails on a day that it works")
+    failure_idle: Fraction = key(0.01, "chance that it fails on an idle day")
+    repair: Fraction = key(0.3, "chance that a down machine is repaired")
+    demand_probability: Fraction = key(0.5, "chance that a part is demanded")
+    holding_cost: NonNegative = key(1.0, "a part left in any buffer at the end of a day")
+    shortage_cost: NonNegative = key(40.0, "a sale lost")
+    controls: Literal["all", "release"] | None = key(
+        None, "all, or release (later machines work whenever they may); training's default: release"
+    )
+
+    @property
+    def state_size(self) -> int:
+        return 2 * self.machines
+
+    @property
+    def layout(self) -> Layout:
+        count = 2 if self.controls == "release" else 2**self.machines
+        return Layout(self.state_size, count, count)
+
+    @property
+    def warmup(self) -> int:
+        slowest = max(min(self.repair, self.demand_probability), 0.005)
+        return 100 + math.ceil(2 * self.machines * min(self.buffer, 20) / slowest)
+
+    def params(self) -> kernels.Machines:
+        return kernels.Machines(
+            machines=self.machines,
+            buffer=self.buffer,
+            demand_probability=self.demand_probability,
+            holding_cost=self.holding_cost,
+            shortage_cost=self.shortage_cost,
+            up_next=constant([self.repair, 1 - self.failure_idle, 1 - self.failure_working]),
+            tally=zeros(len(kernels.TALLY)),
+        )
+
+    def dynamics(self) -> Dynamics:
+        return dynamics_of(kernels, self.params())
+
+    def candidates(self) -> Closure:
+        listing = kernels.releases if self.controls == "release" else kernels.candidates
+        return Closure(listing, self.params())
+
+    def with_control_ranges(self, levels: Floats) -> Self:
+        return self.with_keys({"controls": self.controls or "release"})
+
+    def outcomes(self) -> tuple[Closure, int]:
+        return Closure(kernels.outcomes, self.params()), 2 << self.machines
+
+    def level_range(self) -> LevelRange:
+        high = np.full(self.machines, self.buffer)
+        return LevelRange(np.minimum(high, 2), high)
+
+    def baseline(self, levels: ArrayLike) -> Policy:
+        rule = kernels.Thresholds(model=self.params(), levels=aligned(levels))
+        return Policy.from_parts(self, "threshold", Closure(kernels.thresholds, rule), rule.levels)
+
+    def noises(self, levels: Floats) -> Mapping[str, Callable[[], Closure]]:
+        count = 1 if self.controls == "release" else self.machines
+        flips = kernels.Flips(model=self.params(), probability=_FLIPS / count, machines=count)
+        return {"flags": lambda: Closure(kernels.flip, flips)}
+
+    def _view(self, encode: object, score: object, data: Struct, count: int) -> CompiledSummary:
+        step = Closure(kernels.mean_cost_step, self.params())
+        return CompiledSummary(Closure(encode, data), count, score=Closure(score, data), step=step)
+
+    def _pairs(self) -> CompiledSummary:
+        size, width = self.machines, 2 * self.buffer + 1
+        pairs = kernels.Pairs(
+            model=self.params(),
+            width=width,
+            plain=zeros(size, np.int64),
+            scaled=zeros(size, np.int64),
+            stocked=zeros(size),
+            chance=zeros(size),
+        )
+        count = size * width + math.comb(size, 2) * width**2
+        return self._view(kernels.encode_pairs, kernels.score_pairs, pairs, count)
+
+    def _echelons(self) -> CompiledSummary:
+        most = min(self.machines + 2 * self.buffer, _MOST_PARTS)
+        terms = kernels.ECHELON_TERMS * self.machines
+        echelons = kernels.Echelons(
+            model=self.params(), most=most, places=zeros(terms, np.int64), values=zeros(terms)
+        )
+        widths = np.minimum(self.buffer * np.arange(self.machines + 1), most) + 1
+        count = int(2 * widths[1:].sum() + widths[:-1].sum()) + 4 * self.machines
+        return self._view(kernels.encode_echelons, kernels.score_echelons, echelons, count)
+
+    def views(self) -> Mapping[str, Callable[[], CompiledSummary]]:
+        return {"echelons": self._echelons, "pairs": self._pairs}
+
+    def defaults(self) -> dict[str, Any]:
+        return {
+            "transitions": 400_000,
+            "features": {"kind": "custom", "on": "echelons"},
+            "learner": {"block": 5000, "ridge": 1.0},
+            "baseline": {"steps": 400_000},
+            "validation": {"every": 100_000, "paths": 10, "steps": 20_000},
+            "search": {"generations": 30, "paths": 2, "steps": 10_000, "spread": 0.015},
+        }
+
+    def shares_controls_with(self, other: ModelBase) -> bool:
+        line = (self.machines, self.buffer)
+        return isinstance(other, Machines) and (other.machines, other.buffer) == line
+
+    def parts(self, tally: Floats) -> dict[str, float]:
+        return parts_with_fill_rate(kernels.TALLY, tally)
+
+    def _require(self, points: Floats2, most: int, rule: str) -> None:
+        require_counts(points)
+        stocks, machines = np.hsplit(points, 2)
+        require_states(stocks <= self.buffer, f"a buffer holds at most {self.buffer}")
+        require_states(machines <= most, rule)
+
+    def to_kernel_states(self, states: Floats2) -> Floats2:
+        self._require(states, 1, "each machine's flag must be 0 (down) or 1 (up)")
+        return states
+
+    def require_posts(self, posts: Floats2) -> None:
+        self._require(posts, kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
+
+    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
+        return (posts[:, self.machines :] == kernels.WORKED).astype(np.int64)

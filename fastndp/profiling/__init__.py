@@ -1,0 +1,1 @@
+"""Where the learning loop spends its time."""

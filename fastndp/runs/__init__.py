@@ -1,0 +1,1 @@
+"""Runs: making them, their results, and their folders."""

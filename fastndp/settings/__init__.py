@@ -1,0 +1,1 @@
+"""A run's settings: their tables, recipes, presets and files."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of models: validation, files, progress and the machine."""

@@ -1,0 +1,116 @@
+"""The base of all validated settings, and the wording of their errors."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import core_schema
+
+from fastndp.errors import InputError
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _whole_number(value: Any) -> Any:
+    """Let "1.5e6" through as a float; pydantic refuses it then only if it has a fraction."""
+    if isinstance(value, str) and "e" in value.lower():
+        with suppress(ValueError):
+            return float(value)
+    return _number(value)
+
+
+def _listed(value: Any) -> Any:
+    return np.asarray(value).tolist() if isinstance(value, np.ndarray | range) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Real = Annotated[float, BeforeValidator(_number)]
+Count = Annotated[Whole, Field(ge=0, le=2**62)]
+PositiveCount = Annotated[Whole, Field(ge=1, le=2**62)]
+NonNegative = Annotated[Real, Field(ge=0, le=1e20)]
+Positive = Annotated[Real, Field(gt=0, le=1e20)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+AsList = BeforeValidator(_listed)  # arrays and ranges count as lists
+
+
+def unknown(what: str, name: str, known: Any) -> str:
+    """A message that suggests the nearest known name."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name), known, 1, 0.5)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+    return f"unknown {what} {name!r}" + (f"; {hint}" if known else "")
+
+
+def _describe(error: Any, prefix: str) -> str:
+    key = ".".join(str(part) for part in (prefix, *error["loc"]) if part != "")
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        shown = "" if isinstance(error["input"], dict) else f" (got {error['input']!r:.60})"
+        message = error["msg"].removeprefix("Input ") + shown
+    return f"{key}: {message}" if key else message
+
+
+@contextmanager
+def named_errors(prefix: str = "") -> Iterator[None]:
+    """Turn pydantic's report into an `InputError` with a line for each bad key."""
+    try:
+        yield
+    except ValidationError as report:
+        raise InputError("\n".join(_describe(each, prefix) for each in report.errors())) from None
+
+
+class Schema(BaseModel):
+    """Immutable, validated keys."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return values
+
+
+def key(default: Any, description: str, **bounds: Any) -> Any:
+    """A setting. Its description is its comment in a written TOML file."""
+    return Field(default, description=description, **bounds)
+
+
+def one_of(*kinds: type[Schema], tag: str = "kind") -> GetPydanticSchema:
+    """A registry: a table whose `tag` says which of these it is. A bare name is a table too."""
+    by_name = {kind.model_fields[tag].default: kind for kind in kinds}
+
+    def select(value: Any) -> Any:
+        if isinstance(value, kinds):
+            return value
+        table = {tag: value} if isinstance(value, str) else value
+        if not isinstance(table, dict):
+            raise ValueError(f"should be a name or a table (got {value!r:.60})")
+        name = table.get(tag, next(iter(by_name)))
+        if not isinstance(name, str) or name not in by_name:
+            raise ValueError(unknown(tag, name, by_name))
+        return by_name[name].model_validate(table)
+
+    dump = core_schema.plain_serializer_function_ser_schema(
+        lambda value: {tag: None, **value.model_dump(mode="json", exclude_none=True)}
+    )
+    schema = core_schema.no_info_plain_validator_function(select, serialization=dump)
+    return GetPydanticSchema(lambda *_: schema)

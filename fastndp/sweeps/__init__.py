@@ -1,0 +1,1 @@
+"""Seeds at each point of a grid of settings."""

@@ -1,0 +1,1 @@
+"""The feature maps that suit any model."""

@@ -1,0 +1,114 @@
+"""Gaussian radial basis functions."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fastndp.core.model import Layout, ModelBase
+from fastndp.errors import InputError
+from fastndp.support.schema import AsList, Positive, PositiveCount, Real, key
+from fastndp.values.features.base import Fitted, OnPoints, Term, standardisation
+from fastndp_kernels.lowlevel.arrays import Floats2, constant, round_up, zeros
+from fastndp_kernels.values import gaussians
+
+_TABLE_CELLS = 2**20
+_SINGLE_ROUNDING = 2.0**-24
+
+
+def _tiles(columns: np.ndarray, lanes: int, dtype: type) -> np.ndarray:
+    """[row, Gaussian] to [tile, row, lane]."""
+    padded = np.zeros((len(columns), round_up(columns.shape[1], lanes)))
+    padded[:, : columns.shape[1]] = columns
+    tiles = padded.reshape(len(columns), padded.shape[1] // lanes, lanes)
+    return constant(tiles.swapaxes(0, 1), dtype)
+
+
+class Rbf(OnPoints):
+    """exp(-|point - centre|² / (2 width²)) for each centre."""
+
+    kind: Literal["rbf"] = "rbf"
+    gaussians: PositiveCount = key(63, "how many centres to draw")
+    centres: Literal["visited", "normal", "independent"] = key(
+        "visited",
+        "draw them among the visited states, from a normal law fitted to those, "
+        "or from such a law for each coordinate",
+    )
+    at: Annotated[Annotated[list[list[Real]], Field(min_length=1)] | None, AsList] = key(
+        None, "centres of your own, one a row, in place of drawn ones"
+    )
+    width: Positive | None = key(None, "default: from the spread of the visited states")
+    symmetric: bool = key(False, "first average each visited state over interchangeable parts")
+
+    def fit(self, model: ModelBase, posts: Floats2, rng: np.random.Generator) -> Fitted:
+        return super().fit(model, model.symmetrised(posts) if self.symmetric else posts, rng)
+
+    def count(self, dimensions: int) -> int:
+        if self.at and any(len(centre) != dimensions for centre in self.at):
+            raise InputError(f"features.at: each centre must have {dimensions} numbers")
+        return len(self.at) if self.at else self.gaussians
+
+    def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted:
+        mean, std = standardisation(points)["mean"], points.std(axis=0)
+        if self.at:
+            centres = np.array(self.at)
+        elif self.centres == "normal":
+            covariance = np.atleast_2d(np.cov(points, rowvar=False))
+            centres = rng.multivariate_normal(
+                mean, covariance, self.gaussians, check_valid="ignore"
+            )
+        elif self.centres == "independent":
+            centres = rng.normal(mean, std, (self.gaussians, len(mean)))
+        else:
+            distinct = np.unique(
+                points[rng.permutation(len(points))[: 50 * self.gaussians]], axis=0
+            )
+            centres = rng.choice(distinct, self.gaussians, replace=len(distinct) < self.gaussians)
+        width = self.width or 1.25 * math.sqrt(np.sum(std**2)) or 1.0
+        actions = points[:, layout.action_slot]
+        return {
+            "centres": centres,
+            "width": np.array(width),
+            "mean": mean,
+            "action_range": np.array([actions.min(), actions.max()]),
+        }
+
+    def build_on(self, layout: Layout, fitted: Fitted) -> Term:
+        origin, slot = fitted["mean"], layout.action_slot
+        scale = math.log2(math.e) / (2 * float(fitted["width"]) ** 2)
+        centres = (fitted["centres"] - origin).T
+        count, coordinates = centres.shape[1], np.arange(len(origin))
+        offsets = scale * np.sum(centres**2, axis=0, keepdims=True)
+        without_action = scale * np.sum(centres[coordinates != slot] ** 2, axis=0, keepdims=True)
+
+        # The table reaches past the pilot's actions; beyond it, candidates are scored in full.
+        low, high = np.round(fitted["action_range"])
+        margin = np.ceil((high - low) / 2) + 16
+        actions = low - margin + np.arange(min(high - low + 2 * margin, _TABLE_CELLS // count))
+        exponents = scale * (actions[:, None] - origin[slot] - centres[slot]) ** 2
+        factors = 0.5 ** np.minimum(exponents, 40) if slot >= 0 else np.ones((1, count))
+
+        double, single = gaussians.DOUBLE_LANES, gaussians.SINGLE_LANES
+        controlled = layout.is_controlled()
+        basis = gaussians.Gaussians(
+            count=count,
+            origin=constant(origin),
+            scale=scale,
+            offsets=_tiles(offsets, double, np.float64).ravel(),
+            slopes=_tiles(-2 * scale * centres, double, np.float64),
+            single_offsets=_tiles(without_action, single, np.float32).ravel(),
+            single_slopes=_tiles(-2 * scale * centres, single, np.float32),
+            action_factors=_tiles(factors, single, np.float32),
+            first_action=low - margin,
+            fixed=constant(coordinates[~controlled], np.int64),
+            moving=constant(coordinates[controlled & (coordinates != slot)], np.int64),
+            # Rounding grows with the terms of the exponent and with their number.
+            relative_error=_SINGLE_ROUNDING * (4 + offsets.max() * (2 + math.sqrt(len(origin)))),
+            values=zeros(round_up(count, double)),
+            weights=zeros(round_up(count, single), np.float32),
+            shared=zeros(single, np.float32),
+            rows=zeros((layout.max_rows, single), np.float32),
+            places=zeros(layout.max_candidates, np.int32),
+        )
+        return Term.of(gaussians.encode, gaussians.score, basis, np.ones(count, bool))

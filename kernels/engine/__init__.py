@@ -1,0 +1,1 @@
+"""The loop, its candidates and its random streams."""

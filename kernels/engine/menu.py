@@ -1,0 +1,176 @@
+"""The candidates of one decision, as a model lists them."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import overload_method
+
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, constant, zeros
+from fastndp_kernels.lowlevel.compiler import inline, inline_view
+from fastndp_kernels.lowlevel.simd import (
+    copy,
+    least,
+    load,
+    load_one,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastndp_kernels.lowlevel.structs import Struct, StructType
+
+LANES = 8  # the candidates' arrays have this much to spare, so whole vectors always fit
+_HUGE = 1e308
+
+
+class ModelError(ValueError):
+    """A model's function broke the rules of the interface."""
+
+
+class MenuType(StructType):
+    pass
+
+
+class Menu(Struct, type_class=MenuType):
+    """Candidates in rows. Those of one row differ only at `action_slot`, which holds the action.
+
+    Feature maps do most of their work once a row, which is where their speed comes from.
+    """
+
+    posts: Floats2  # a post-decision state a row
+    firsts: Ints  # row r has candidates firsts[r] to firsts[r + 1] - 1
+    row_of: Ints
+    actions: Floats
+    costs: Floats
+    scores: Floats
+    lanes: Floats  # 0, 1, 2, ...
+    capacity: int
+    action_slot: int  # -1 if the model has none
+    post: Floats  # the candidate taken, with its action and immediate cost
+    action: float = 0.0
+    cost: float = 0.0
+    chosen: int = 0
+    rows: int = 0
+    count: int = 0
+
+
+def new_menu(post_size: int, rows: int, candidates: int, action_slot: int) -> Menu:
+    return Menu(
+        posts=zeros((rows, post_size)),
+        firsts=zeros(rows + 1, np.int64),
+        row_of=zeros(candidates + LANES, np.int64),
+        actions=zeros(candidates + LANES),
+        costs=zeros(candidates + LANES),
+        scores=zeros(candidates + LANES),
+        lanes=constant(np.arange(LANES)),
+        capacity=candidates,
+        action_slot=action_slot,
+        post=zeros(post_size),
+    )
+
+
+@inline
+def _append(menu: Menu, action: float, cost: float) -> None:
+    count, rows = np.uint64(menu.count), np.uint64(menu.rows)
+    if count >= np.uint64(menu.capacity):
+        raise ModelError("candidates() listed more than max_candidates candidates")
+    menu.row_of[count] = menu.rows - 1
+    menu.actions[count] = action
+    menu.costs[count] = cost
+    menu.count = menu.firsts[rows] = int(np.int64(count)) + 1
+
+
+@inline_view
+def add(menu: Menu, action: float, cost: float) -> Floats:
+    """List a candidate. Returns its post-decision state, for the caller to fill in."""
+    row = menu.rows
+    if row >= len(menu.posts):
+        raise ModelError("candidates() listed more than max_candidates candidates")
+    menu.rows = row + 1
+    _append(menu, action, cost)
+    return menu.posts[np.uint64(row)]
+
+
+@inline
+def vary(menu: Menu, action: float, cost: float) -> None:
+    """List a candidate like the last one, but with `action` at the action slot."""
+    if menu.rows == 0 or menu.action_slot < 0:
+        raise ModelError("menu.vary needs an action_slot, and a menu.add before it")
+    _append(menu, action, cost)
+
+
+@inline
+def vary_rising(menu: Menu, levels: Floats, shift: float, limit: float) -> None:
+    """`vary`, at no cost, for each min(level + shift, limit) that is above the last action.
+
+    Which levels those are cannot be predicted, so this has no branch.
+    """
+    count, actions = menu.count, menu.actions
+    if count + len(levels) > menu.capacity:
+        raise ModelError("candidates() listed more than max_candidates candidates")
+    for at in range(count, count + len(levels), LANES):
+        store(menu.row_of, at, splat(menu.rows - 1, LANES))
+        store(menu.costs, at, splat(0.0, LANES))
+    floor = last = splat(load_one(actions, count - 1), 1)
+    for index in range(len(levels)):
+        action = maximum(minimum(load(levels, index, 1) + shift, limit), floor)
+        store(actions, count, action)
+        count += total(action) > total(last)
+        last = action
+    menu.count = menu.firsts[menu.rows] = count
+
+
+@inline
+def start_scores(menu: Menu, cost_weight: float) -> None:
+    for at in range(0, menu.count, LANES):
+        store(menu.scores, at, cost_weight * load(menu.costs, at, LANES))
+
+
+@inline
+def least_score(menu: Menu, margin: float) -> tuple[int, float, bool]:
+    """The first index of the least score; that score, or NaN if any is not finite; and
+    whether another is within `margin` of it.
+    """
+    scores = menu.scores
+    lowest = second = splat(np.inf, 4)
+    best = check = splat(0.0, 4)
+    for at in range(0, menu.count, 4):
+        indices = load(menu.lanes, 0, 4) + at
+        listed = indices < menu.count
+        score = where(listed, load(scores, at, 4), splat(_HUGE, 4))
+        check += score * 0.0
+        best = where(score < lowest, indices, best)
+        second = minimum(second, maximum(score, lowest))
+        lowest = minimum(score, lowest)
+    smallest = least(lowest)
+    first = least(where(lowest > smallest, np.inf, best))
+    runner_up = least(
+        minimum(second, where(best > first, lowest, where(best < first, lowest, second)))
+    )
+    return int(first), smallest + total(check), runner_up - smallest < margin
+
+
+@overload_method(MenuType, "add", strict=False)
+def _add_method(menu: Any, action: Any, cost: Any = 0.0) -> Any:
+    return lambda menu, action, cost=0.0: add(menu, float(action), float(cost))
+
+
+@overload_method(MenuType, "vary", strict=False)
+def _vary_method(menu: Any, action: Any, cost: Any = 0.0) -> Any:
+    return lambda menu, action, cost=0.0: vary(menu, float(action), float(cost))
+
+
+@inline
+def clear(menu: Menu) -> None:
+    menu.rows = menu.count = 0
+
+
+@inline
+def take(menu: Menu, index: int) -> None:
+    """Make a candidate the chosen one."""
+    menu.chosen, menu.action, menu.cost = index, menu.actions[index], menu.costs[index]
+    copy(menu.posts[menu.row_of[index]], menu.post)
+    if menu.action_slot >= 0:
+        menu.post[menu.action_slot] = menu.action

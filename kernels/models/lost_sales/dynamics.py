@@ -1,0 +1,88 @@
+"""A single item with lost sales and a lead time (Zipkin, 2008).
+
+The post-decision state is the state with the order appended.
+"""
+
+from fastndp_kernels.engine.menu import Menu, add, vary
+from fastndp_kernels.engine.outcomes import Outcomes, add_outcome
+from fastndp_kernels.engine.streams import GuideTable, Stream, draw
+from fastndp_kernels.lowlevel.arrays import Floats, fill
+from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.structs import Struct
+
+TALLY = ("holding", "shortage", "demand", "lost")
+
+
+class LostSales(Struct):
+    holding_cost: float
+    shortage_cost: float
+    position_limit: float  # no optimal policy raises stock and orders above this
+    order_limit: float  # nor orders more than this
+    demand: GuideTable
+    probabilities: Floats
+    expected_cost: Floats  # of a day that opens with this stock, up to the largest demand
+    tally: Floats
+
+
+class BaseStock(Struct):
+    level: Floats
+
+
+@inline
+def _position(state: Floats) -> float:
+    position = 0.0
+    for amount in state:
+        position += amount
+    return position
+
+
+@inline
+def move_on(post: Floats, left: float, state: Floats) -> None:
+    for due in range(len(state)):
+        state[due] = post[due + 1]
+    state[0] += left
+
+
+@kernel
+def start(model: LostSales, rng: Stream, state: Floats) -> None:
+    fill(state, 0.0)
+
+
+@kernel
+def candidates(model: LostSales, state: Floats, menu: Menu) -> None:
+    copy(state, add(menu, 0.0, 0.0))
+    for order in range(int(min(model.position_limit - _position(state), model.order_limit))):
+        vary(menu, order + 1.0, 0.0)
+
+
+@kernel
+def base_stock(policy: BaseStock, state: Floats, menu: Menu) -> None:
+    copy(state, add(menu, max(0.0, policy.level[0] - _position(state)), 0.0))
+
+
+@kernel
+def step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+    demand = float(draw(rng, model.demand, 0))
+    left, lost = max(post[0] - demand, 0.0), max(demand - post[0], 0.0)
+    move_on(post, left, state)
+    holding, shortage = model.holding_cost * left, model.shortage_cost * lost
+    tally = model.tally
+    tally[0] += holding
+    tally[1] += shortage
+    tally[2] += demand
+    tally[3] += lost
+    return holding + shortage, False
+
+
+@kernel
+def outcomes(model: LostSales, post: Floats, listed: Outcomes) -> None:
+    """Demands that empty the shelf are one outcome. Each outcome carries the day's mean cost."""
+    stock, rest = int(post[0]), 1.0
+    known = min(stock, len(model.expected_cost) - 1)
+    cost = model.expected_cost[known] + model.holding_cost * (stock - known)
+    for demand in range(min(stock, len(model.probabilities))):
+        probability = model.probabilities[demand]
+        rest -= probability
+        move_on(post, stock - demand, add_outcome(listed, probability, cost, False))
+    move_on(post, 0.0, add_outcome(listed, max(rest, 0.0), cost, False))
