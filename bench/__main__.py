@@ -37,9 +37,9 @@ def main(
         before, after = (json.loads(path.read_bytes())["sections"] for path in compare)
         click.echo(report.comparison(before, after))
         return
-    from fastndp.runs.folder import provenance, write_json
+    from fastndp.support.files import write_json
+    from fastndp.support.machine import one_blas_thread, provenance
     from fastndp.support.progress import working
-    from fastndp.training.pipeline import one_blas_thread
     from fastndp_kernels.lowlevel.peak import VECTOR_BITS
 
     out.mkdir(parents=True, exist_ok=True)

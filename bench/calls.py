@@ -36,7 +36,7 @@ def _each(work: Callable[[], Any], duration: float) -> float:
 def _policy_rows(preset: str, duration: float) -> list[Row]:
     run = fastndp.train(preset, **_SHORT_RUN)  # type: ignore[arg-type]
     model, policy = run.model, run.policy
-    visited = model.to_public_states(run.record.arrays["pilot/states"])
+    visited = model.to_public_states(run.record.pilot_states)
     states = np.resize(visited, (_BATCH, visited.shape[1]))
     # Episodes may be short, and then more of them are needed to hide the fixed cost of a call.
     paths = _STEPS * 10 // fastndp.evaluate(model, policy, paths=10, steps=2000).steps

@@ -6,7 +6,8 @@ from typing import Any
 
 import fastndp
 from bench.timing import SHORT_BASELINE, Row, Timed, interleave, prepared, require, row, wall
-from fastndp.support.progress import cores, working
+from fastndp.support.machine import cores
+from fastndp.support.progress import working
 from fastndp.training.learning import Learning
 from fastndp.training.search import run_search
 

@@ -14,7 +14,7 @@ import psutil
 from fastndp.core.simulation import new_log
 from fastndp.methods.learners import lspe_inverse
 from fastndp.runs import folder as folders
-from fastndp.runs.api import plan
+from fastndp.runs.execution import plan
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
 from fastndp.values.features.base import encode_rows

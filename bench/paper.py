@@ -10,9 +10,9 @@ import numpy as np
 from bench.baselines import paper_numba, paper_numpy
 from bench.timing import Ours, Row, interleave, paced, prepared, require, row
 from fastndp.core.simulation import new_log
-from fastndp.settings.presets import PRESETS
+from fastndp.models import PRESETS
 from fastndp.training.learning import Learning
-from fastndp.training.record import Training
+from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
 from fastndp_kernels.lowlevel.peak import VECTOR_BITS
 
@@ -44,7 +44,7 @@ class C:
 
 
 def _twin(module: Any, job: Training) -> Any:
-    fitted, first = job.record.group("features/0"), job.record.arrays["weights/first"]
+    fitted, first = job.record.features[0], job.record.first_weights
     return module.Loop(job.model, fitted["centres"], float(fitted["width"]), first)
 
 

@@ -14,9 +14,9 @@ import numpy as np
 import fastndp
 from bench.baselines import own_lost_sales, retailer_numpy
 from bench.timing import Ours, Row, Timed, interleave, prepared, require, row
-from fastndp.core.evaluation import Estimate
+from fastndp.core.estimate import Estimate
 from fastndp.core.simulation import new_log
-from fastndp.runs.api import plan
+from fastndp.runs.execution import plan
 
 _MUSHROOM = Path(__file__).parent / "baselines" / "td_mushroom.py"
 _MUSHROOM_FORMS = {
@@ -50,7 +50,7 @@ def td(rounds: int) -> list[Row]:
     while log.count < len(log.costs):
         ours.timer()
     with tempfile.TemporaryDirectory() as folder:
-        file, fitted = Path(folder, "replay.npz"), job.record.group("features/0")
+        file, fitted = Path(folder, "replay.npz"), job.record.features[0]
         replay = {"states": log.states, "costs": log.costs, **fitted}
         np.savez(file, allow_pickle=False, controls=job.model.layout.max_candidates, **replay)
         for form, name in _MUSHROOM_FORMS.items():

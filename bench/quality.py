@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 import fastndp
-from fastndp.core.evaluation import Estimate
-from fastndp.core.simulation import Sampler, stream_key
+from fastndp.core.estimate import Estimate
+from fastndp.core.sampling import Sampler
+from fastndp.core.simulation import stream_key
 from fastndp.support.progress import working
 
 FRESH_SEED = 2027  # of the evaluations here; training and selection have other streams

@@ -79,7 +79,7 @@ def run(quick: bool) -> list[Row]:
 
 
 def draw(rows: list[Row], path: Path) -> None:
-    from fastndp.figures import new_figure, save
+    from fastndp.figures.canvas import new_figure, save
 
     figure = new_figure(10, 7.5)
     for axes, (axis, power) in zip(figure.subplots(2, 2).flat, _POWER.items(), strict=True):

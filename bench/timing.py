@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fastndp.core.policy import kernel_errors
+from fastndp.core.failures import kernel_errors
 from fastndp.errors import DivergedError
-from fastndp.runs.api import plan
+from fastndp.runs.execution import plan
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
-from fastndp.training.record import Training
+from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
 
 Row = dict[str, Any]
@@ -67,7 +67,7 @@ def paced(advance: Callable[[int], Any], duration: float, least: int = 1) -> Tim
 
 def prepared(target: Any, **settings: Any) -> Training:
     """A run that is ready to learn."""
-    job = plan(target, {"baseline": SHORT_BASELINE, **settings}).job
+    job = plan(target, {"baseline": SHORT_BASELINE, **settings}).training
     pipeline.prepare(job)
     return job
 

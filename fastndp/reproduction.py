@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.core.evaluation import Estimate, paired_ratio
+from fastndp.core.estimate import Estimate, paired_ratio
 from fastndp.core.policy import Policy
 from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
+from fastndp.errors import InputError
 from fastndp.methods.learners import negligible_horizon
 from fastndp.runs import folder as folders
-from fastndp.runs.api import Folder, Run, plan
+from fastndp.runs.execution import begin, plan
+from fastndp.runs.result import Run
+from fastndp.support.files import Folder, locked, own_figures, path_of, write_json
 from fastndp.support.progress import working
-from fastndp.training.outcome import SETTLED_DRIFT
+from fastndp.training.report import SETTLED_DRIFT
 from fastndp_kernels.engine import loop
 
 METHODS = {"RBF": "paper", "RBF, ε-greedy": "paper-epsilon", "linear": "paper-linear"}
@@ -25,25 +28,27 @@ PUBLISHED = {
     "RBF, ε-greedy": (1199.3, 119_124),
     "linear": (1742.7, 173_990),
 }
+_TABLE, _FIGURES = "table.json", ("weights", "learning")
 _ELSEWHERE = 0.25  # of the greedy weights' length
 _LITTLE = 0.01  # of the constant's weight
 
 
 def _validate(run: Run, policy: Policy) -> tuple[Estimate, Estimate]:
     """Each path's mean cost, and the mean over the same days of the M-step cost-to-go."""
-    model, budget, discount = run.model, run.settings.evaluation, run.settings.learner.discount
+    model, discount = run.model, run.settings.learner.discount
+    paths, steps, warmup = (run.report["evaluation"][key] for key in ("paths", "steps", "warmup"))
     horizon = negligible_horizon(discount)
     # How much each day's cost counts towards the mean cost-to-go.
-    shares = np.convolve(np.ones(budget.steps), discount ** np.arange(horizon)) / budget.steps
-    log = new_log(model, model.warmup + len(shares), with_states=False)
+    shares = np.convolve(np.ones(steps), discount ** np.arange(horizon)) / steps
+    log = new_log(model, warmup + len(shares), with_states=False)
     sim = new_simulation(model, policy, stream_key(run.settings.seed, "evaluation"), log=log)
-    means = np.zeros((2, budget.paths))
-    for path in range(budget.paths):
+    means = np.zeros((2, paths))
+    for path in range(paths):
         loop.begin_path(sim, path)
         log.count = sim.time = 0
         run_to(sim, len(log.costs))
-        costs = log.costs[model.warmup :]
-        means[:, path] = costs[: budget.steps].mean(), np.sum(costs * shares)
+        costs = log.costs[warmup:]
+        means[:, path] = costs[:steps].mean(), np.sum(costs * shares)
     return Estimate(means[0]), Estimate(means[1])
 
 
@@ -76,7 +81,7 @@ def _claims(runs: Mapping[str, Run]) -> list[dict[str, Any]]:
     )
     constant = abs(linear.weights[0]) or 1.0
     largest = np.abs(linear.weights[1:]).max() / constant
-    values = linear.value(linear.record.arrays["pilot/posts"])
+    values = linear.value(linear.record.pilot_posts)
 
     def moved(run: Run) -> str:
         return f"{run.report['drift_without_constant']:.2%}"
@@ -104,6 +109,19 @@ def _claims(runs: Mapping[str, Run]) -> list[dict[str, Any]]:
     ]
 
 
+def _claim(folder: Path, kind: str, overwrite: bool) -> None:
+    """Refuse to replace a stranger's file, and remove what an earlier experiment left."""
+    for preset in METHODS.values():
+        folders.require_free(folder / preset, overwrite)
+    is_ours = (folder / METHODS["RBF"] / folders.DESCRIPTION).exists()
+    ours = [folder / _TABLE, *own_figures(folder, _FIGURES)] if is_ours else []
+    for path in (folder / _TABLE, *(folder / f"{name}.{kind}" for name in _FIGURES)):
+        if path.exists() and path not in ours:
+            raise InputError(f"{path} is not ours to replace: move it, or choose another folder")
+    for path in ours:
+        path.unlink(missing_ok=True)
+
+
 def reproduce(
     out: Folder,
     settings: Mapping[str, Any] | None = None,
@@ -111,19 +129,44 @@ def reproduce(
     overwrite: bool = False,
     progress: bool | None = None,
     threads: int | None = None,
+    format: str = "png",
 ) -> dict[str, Any]:
-    """Train the paper's three methods into `out`, draw them, and return the table and claims."""
-    from fastndp.figures import save
+    """Repeat the experiment of Patrinos and Sarimveis (2005).
+
+    Parameters
+    ----------
+    out : path
+        A folder for the three methods' runs, two figures and `table.json`.
+    settings : dict, optional
+        Changes to all three presets.
+    overwrite, progress, threads
+        As for `train`.
+    format : "png", "pdf" or "svg"
+
+    Returns
+    -------
+    dict
+        Their Table 2 as `table`, and a verdict on each of their `claims`.
+
+    Examples
+    --------
+    >>> short = {"transitions": 10_000, "baseline": {"search": "pattern"}}
+    >>> [row["method"] for row in fastndp.reproduce("paper", short)["table"]]
+    ['s-type', 'RBF', 'RBF, ε-greedy', 'linear']
+    """
+    from fastndp.figures.canvas import known_format, save
     from fastndp.figures.run import learning_figure, weights_figure
 
-    folder = Path(out).expanduser()
+    folder, kind = path_of("out", out), known_format(format)
     runs = {name: plan(preset, dict(settings or {})) for name, preset in METHODS.items()}
-    with working(progress, threads), folders.locked(folder):
+    with working(progress, threads), locked(folder):
+        _claim(folder, kind, overwrite)
         for name, run in runs.items():
-            run.begin(folder / METHODS[name], overwrite=overwrite)
-        figures = [save(weights_figure(runs), folder / "weights.png")]
+            begin(run, folder / METHODS[name], overwrite)
+        curves = {name: run.curves for name, run in runs.items()}
+        figures = [save(weights_figure(curves), folder, "weights", kind)]
         if runs["RBF"].checks:
-            figures.append(save(learning_figure(runs), folder / "learning.png"))
+            figures.append(save(learning_figure(curves), folder, "learning", kind))
         report = {
             "transitions": runs["RBF"].transitions,
             "baseline_levels": runs["RBF"].report["baseline_levels"],
@@ -135,7 +178,7 @@ def reproduce(
             "claims": _claims(runs),
             "figures": [str(path) for path in figures],
         }
-        folders.write_json(folder / "table.json", report)
+        write_json(folder / _TABLE, report)
     return report
 
 

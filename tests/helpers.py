@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fastndp.core.simulation import new_log, new_simulation, run_to
-from fastndp.runs.api import plan
-from fastndp.settings.tables import merge
+from fastndp.runs.execution import plan
+from fastndp.settings.merging import merge
 from fastndp.training.learning import Learning
 from fastndp.training.pipeline import prepare
 
@@ -59,7 +59,7 @@ def logged(model, policy, steps, key=0, **parts):
 
 def before_learning(target, settings, log_rows=0):
     """A run's learning stage, not yet begun."""
-    job = plan(target, settings).job
+    job = plan(target, settings).training
     prepare(job)
     learning = Learning(job)
     learning.sim.log = new_log(job.model, log_rows)

@@ -7,7 +7,7 @@ import pytest
 from helpers import quick, staffing
 
 import fastndp
-from fastndp.runs.api import plan
+from fastndp.runs.execution import plan
 from fastndp.training.pipeline import prepare
 
 MODELS = {
@@ -66,7 +66,7 @@ def test_each_combination_runs_or_is_refused_with_its_reason(name):
         settings["features"] = features
         if reason := expected_refusal(name, features, exploration, control):
             with pytest.raises(fastndp.InputError, match=reason):
-                prepare(plan(model, settings).job)  # a table's size comes from the pilot run
+                prepare(plan(model, settings).training)  # a table's size comes from the pilot run
         else:
             run = fastndp.train(model, threads=1, **settings)
             assert np.isfinite(run.weights).all() and np.isfinite(run.report["cost"])

@@ -9,8 +9,8 @@ from fastndp import InputError, LostSales, Machines, Retailer, exact_cost, solve
 from fastndp.exact.iteration import Start, iterate
 from fastndp.exact.listing import Rules, tabulate
 from fastndp.exact.options import Options
+from fastndp.models import PRESETS
 from fastndp.models.retailer import exact as retailer
-from fastndp.settings.presets import PRESETS
 from fastndp_kernels.lowlevel.structs import run_closure
 
 ZIPKIN = {
@@ -212,7 +212,7 @@ def test_what_cannot_be_solved_is_named():
         solve(fastndp.Tetris())
     with pytest.raises(InputError, match="other states"):
         exact_cost(LostSales(), LostSales(lead_time=2).baseline([9]))
-    with pytest.raises(InputError, match="start: must be 4 numbers"):
+    with pytest.raises(InputError, match=r"start: must have shape \(4,\)"):
         solve(LostSales(), start=[1])
     with pytest.raises(InputError, match="too large"):
         exact_cost(Retailer(), Retailer().baseline([250, 22]))

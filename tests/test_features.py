@@ -6,7 +6,7 @@ import pytest
 from helpers import before_learning, logged, quick
 
 import fastndp
-from fastndp.core.simulation import Sampler
+from fastndp.core.sampling import Window
 from fastndp.values.features.base import encode_rows
 from fastndp_kernels.engine import loop
 from fastndp_kernels.lowlevel.structs import run_closure
@@ -30,7 +30,7 @@ MAPS = [
 
 
 def prepared(model, features, **settings):
-    return before_learning(model, quick(features=features, **settings)).job
+    return before_learning(model, quick(features=features, **settings)).training
 
 
 def features_of(job, posts):
@@ -42,7 +42,7 @@ def features_of(job, posts):
 def test_scores_and_choices_are_those_of_the_encoded_features(model, features):
     job, rng = prepared(model, features), np.random.default_rng(0)
     weights = 1e5 * rng.normal(size=job.value.size)
-    kernel, states = job.greedy(weights).kernel(), job.record.arrays["pilot/states"][:150]
+    kernel, states = job.greedy(weights).kernel(), job.record.pilot_states[:150]
     menu = kernel.menu
     for state in states:
         menu.rows = menu.count = 0
@@ -55,7 +55,7 @@ def test_scores_and_choices_are_those_of_the_encoded_features(model, features):
         error = run_closure(kernel.features.score, menu, kernel.weights[job.value.constant :])
         assert np.ptp(menu.scores[: menu.count] - exact) <= 2 * error + 1e-6
         chosen = np.zeros((1, posts.shape[1]))
-        loop.decide(kernel, state[None].copy(), chosen, np.zeros(1))
+        loop.decide(kernel, state[None].copy(), chosen, np.zeros((1, 1)))
         best = (exact + menu.costs[: len(exact)]).min()
         assert features_of(job, chosen)[0] @ weights + menu.cost == pytest.approx(best, abs=1e-7)
 
@@ -63,7 +63,7 @@ def test_scores_and_choices_are_those_of_the_encoded_features(model, features):
 def test_gaussians_match_their_formula_and_take_given_centres():
     centres = np.random.default_rng(1).uniform(0, 12, (40, 5))
     job = prepared(LOST_SALES, {"kind": "rbf", "at": centres, "width": 3})
-    posts = job.record.arrays["pilot/posts"]
+    posts = job.record.pilot_posts
     expected = naive.gaussians(posts, centres, 3)
     np.testing.assert_allclose(features_of(job, posts)[:, 1:], expected, rtol=1e-12)
 
@@ -71,7 +71,7 @@ def test_gaussians_match_their_formula_and_take_given_centres():
 def test_actions_beyond_the_table_of_factors_are_scored_in_full():
     model = fastndp.LostSales(lead_time=1, demand="geometric", demand_mean=60, shortage_cost=1e5)
     job = prepared(model, "rbf")
-    job.record.arrays["features/0/action_range"][:] = 0
+    job.record.features[0]["action_range"][:] = 0
     del job.value
     weights = np.random.default_rng(2).normal(size=job.value.size)
     posts = np.array([[10.0, order] for order in range(model.order_limit + 1)])
@@ -94,7 +94,7 @@ def test_polynomials_are_all_the_monomials(degree):
 def test_projection_matches_convolution(lead_time):
     model = fastndp.LostSales(lead_time=lead_time)
     job, demand = prepared(model, "projection"), model.demand_probabilities
-    for post in job.record.arrays["pilot/posts"][:20]:
+    for post in job.record.pilot_posts[:20]:
         left = {0: 1.0}
         for arriving in post[:-1]:
             before, left = left, dict.fromkeys(range(100), 0.0)
@@ -109,13 +109,14 @@ def test_projection_matches_convolution(lead_time):
 
 def test_projected_costs_have_the_true_average():
     job = prepared(fastndp.LostSales(lead_time=2), "projection")
-    costs = Sampler(job.model, job.baseline, job.value.term.step)(0, 50, 10_000).costs
+    costs = job.sampler(job.baseline)(0, 50, Window(10_000, 200)).costs
     exact = fastndp.exact_cost(job.model, job.baseline)
     assert abs(costs.mean() - exact) < 4 * costs.std() / np.sqrt(50)
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
 @pytest.mark.parametrize("delays", [(2, 2), (0, 1), (1, 0), (1, 3)])
-def test_marginal_control_is_nearly_the_best_of_all_feasible_ones(delays):
+def test_marginal_control_is_nearly_the_best_of_all_feasible_ones(delays, seed):
     sizes = {"production_capacity": 14, "warehouse_capacity": 45, "store_capacity": 14}
     model = fastndp.Retailer(
         stores=2,
@@ -125,7 +126,9 @@ def test_marginal_control_is_nearly_the_best_of_all_feasible_ones(delays):
         demand_std=4,
         **sizes,
     )
-    run = fastndp.train(model, **quick(transitions=50_000, validation={"fall_back": False}))
+    run = fastndp.train(
+        model, **quick(transitions=50_000, validation={"fall_back": False}, seed=seed)
+    )
     log, regrets = logged(model, run.policy, 60), []
     for state, chosen in zip(log.states, log.posts, strict=True):
         warehouse, stores = naive.sites(model, state)
@@ -135,6 +138,6 @@ def test_marginal_control_is_nearly_the_best_of_all_feasible_ones(delays):
             for order in range(int(min(14, 45 - warehouse.sum() + sum(shipped))) + 1)
             if sum(shipped) <= state[0]
         ]
-        values = run.value(np.array(posts))
-        regrets.append((run.value(chosen) - values.min()) / (np.ptp(values) or 1))
+        values = run.value(np.array(posts), run.weights)
+        regrets.append((run.value(chosen, run.weights) - values.min()) / (np.ptp(values) or 1))
     assert min(regrets) > -1e-9 and np.median(regrets) < 1e-9 and np.mean(regrets) < 0.002

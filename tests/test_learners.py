@@ -25,9 +25,9 @@ LEARNERS = {
 
 def test_the_loop_follows_section_2_4():
     learning = before_learning("paper", PAPER, log_rows=2000)
-    job, first = learning.job, learning.weights
+    job, first = learning.training, learning.weights
     run_to(learning.sim, 2000)
-    fitted = job.record.group("features/0")
+    fitted = job.record.features[0]
     posts, weights = naive.paper_loop(
         job.model, fitted["centres"], fitted["width"], first, learning.sim.key, 2000
     )
@@ -44,7 +44,7 @@ def test_the_inverse_stays_true_over_the_papers_run():
         sim.log.count = 0
         run_to(sim, end)
         phi = np.insert(
-            encode_rows(learning.job.value.term.encode, sim.log.posts, 63), 0, 1, axis=1
+            encode_rows(learning.training.value.term.encode, sim.log.posts, 63), 0, 1, axis=1
         )
         gram += phi.T @ phi
     gram -= np.outer(phi[-1], phi[-1])  # the last state's transition is not finished

@@ -75,8 +75,7 @@ def test_steps_follow_the_listed_outcomes():
         counts[rows.index([*state, cost])] += 1
     expected = 5000 * listed.probabilities
     assert np.sum((counts - expected) ** 2 / expected) < 40  # chi-squared, 15 degrees of freedom
-    training = LINE.dynamics()
-    training.step = LINE.views()["echelons"]().step
+    training = LINE.mean_dynamics()
     cost, _ = run_closure(training.step, post, rng, state)
     assert cost == pytest.approx(listed.probabilities @ listed.costs)
 
@@ -139,7 +138,7 @@ def plain_echelons(model, stocks, up):
 @pytest.mark.parametrize(("size", "buffer"), [(1, 1), (3, 2), (6, 3)])
 def test_features_and_their_scores(name, plain, size, buffer):
     model, rng = Machines(machines=size, buffer=buffer), np.random.default_rng(1)
-    view, chances = model.views()[name](), np.array([0.3, 0.99, 0.95])
+    view, chances = model.summary(name), np.array([0.3, 0.99, 0.95])
     weights = rng.normal(size=view.size)
     for _ in range(20):
         state = np.append(rng.integers(buffer + 1, size=size), rng.random(size) < 0.8)

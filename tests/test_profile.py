@@ -6,9 +6,10 @@ from click.testing import CliRunner
 
 import fastndp
 from fastndp.cli import commands
+from fastndp.core.operations import Operations
 from fastndp.profiling import profiler as profiling
-from fastndp.profiling.operations import Operations, count_operations
-from fastndp.runs.api import plan
+from fastndp.profiling.operations import count_operations
+from fastndp.runs.execution import plan
 from fastndp.training.pipeline import prepare
 from fastndp_kernels.lowlevel import peak
 
@@ -66,7 +67,7 @@ def test_command_line(tmp_path):
 
 
 def test_the_papers_operations():
-    job = plan("paper", QUICK).job
+    job = plan("paper", QUICK).training
     prepare(job)
     counts = count_operations(job, rows=5, candidates=40)
     # 21 coordinates are shared, 11 belong to a row, and the order is looked up.

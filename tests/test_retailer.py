@@ -92,7 +92,7 @@ def test_candidates_are_the_distinct_outcomes_of_the_grid(seed):
     model = random_retailer(seed)
     model = model.with_control_ranges(model.first_levels() / 1.5)
     menu, candidates = model.layout.menu(), model.candidates()
-    model.baseline(model.first_levels())._kernel.candidates = candidates  # compiles it
+    model.baseline(model.first_levels()).kernel().candidates = candidates  # compiles it
     for state in logged(model, fastndp.baseline(model, model.first_levels() // 1.3), 12).states:
         menu.rows = menu.count = 0
         run_closure(candidates, state, menu)

@@ -1,11 +1,12 @@
 import re
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
 import fastndp
-from fastndp.runs.api import plan
-from fastndp.settings.presets import PRESETS
+from fastndp.models import PRESETS
+from fastndp.runs.execution import plan
 from fastndp.settings.targets import parse_assignments, read_target
 from fastndp.settings.template import commented
 
@@ -107,12 +108,48 @@ def test_a_written_preset_reads_back_the_same(preset, tmp_path):
     assert "# λ" in text
 
 
-def test_naming_a_learner_turns_off_the_search_and_the_safety_net():
-    _, default = resolved("lost-sales", "learner.trace_decay=0.3")
-    _, named = resolved("lost-sales", "learner.kind=td")
-    assert default["search"]["generations"] and default["validation"]["fall_back"]
-    assert not (named["search"]["generations"] or named["validation"]["fall_back"])
-    assert named["learner"]["discount"] == default["learner"]["discount"]
+@pytest.mark.parametrize("kind", ["block-lspe", "lspe", "td", "lstd", "returns"])
+def test_the_recipe_and_not_the_learner_decides_what_runs(kind):
+    _, full = resolved("lost-sales", f"learner.kind={kind}")
+    _, plain = resolved("lost-sales", f"learner.kind={kind}", "recipe=plain")
+    for settings, expected in ((full, True), (plain, False)):
+        stages = [settings["validation"][key] for key in ("keep_best", "fall_back")]
+        stages += [settings["search"]["generations"], settings["control"]["restart_every"]]
+        assert list(map(bool, stages)) == [expected] * 4
+        assert settings["learner"]["discount"] == 0.999
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("model.demand=Geometric", "model.demand=geometric"),
+        ("learner.kind=TD", "learner.kind=td"),
+        ("learner=Block_LSPE", "learner=block-lspe"),  # the same kind, so it keeps the defaults
+        ("features=RBF", "features=rbf"),
+        ("model.name=Lost Sales", "seed=1"),
+        ("recipe=Plain", "recipe=plain"),
+        ("exploration.targets=TAKEN", "exploration.targets=taken"),
+        ("control=Fixed", "recipe=evaluation"),
+    ],
+)
+def test_names_in_any_letter_case(typed, meant):
+    assert resolved("Lost-Sales", typed) == resolved("lost-sales", meant)
+
+
+@pytest.mark.parametrize(
+    "seed", [np.int64(2**62 + 1), np.uint64(2**64 - 1), 2**127 + 1, "9007199254740993e1"]
+)
+def test_large_seeds_keep_every_bit(seed):
+    expected = 90071992547409930 if isinstance(seed, str) else int(seed)
+    assert plan("lost-sales", {"seed": seed}).settings.seed == expected
+
+
+def test_numpy_integers_are_good_wherever_ints_are():
+    two = np.int32(2)
+    model = fastndp.LostSales(lead_time=two)
+    options = {"seed": two, "paths": two, "steps": two, "threads": two}
+    assert fastndp.evaluate(model, fastndp.baseline(model, [two]), **options).steps == 4
+    assert fastndp.simulate(model, lambda state: 1, paths=two, steps=two).costs.shape == (2, 2)
 
 
 @pytest.mark.parametrize("preset", ["paper", "retailer"])

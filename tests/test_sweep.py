@@ -273,7 +273,7 @@ def test_other_peoples_files_are_not_replaced(tmp_path):
 
 
 def test_a_worker_of_another_release_refuses(reference):
-    description = {**reference.trials[0].description, "versions": {"fastndp": "0.0"}}
+    description = {**reference.runs[0].description, "versions": {"fastndp": "0.0"}}
     with pytest.raises(fastndp.RunError, match=r"not 0\.0"):
         Task(description, b"", None).run()
 

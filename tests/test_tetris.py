@@ -118,7 +118,7 @@ def features_of(model, on, board, piece):
     """A row for each of the piece's placements."""
     state = model.to_kernel_states(np.append(board, float(piece))[None])[0]
     posts = np.array([[*state, number] for number in range(len(moves(piece, model.width)))])
-    view = model.views()[on]()
+    view = model.summary(on)
     return encode_rows(view.encode, posts, view.size)
 
 
@@ -137,7 +137,7 @@ def test_the_worked_board():
 @pytest.mark.parametrize(("width", "height"), SIZES)
 def test_features_and_choices_match_the_twin(width, height, on):
     model, rng = Tetris(width=width, height=height), np.random.default_rng([width, height])
-    weights = rng.integers(-9, 10, model.views()[on]().size)  # whole, so that ties are exact
+    weights = rng.integers(-9, 10, model.summary(on).size)  # whole, so that ties are exact
     policy = model.weighted_policy(weights, on)
     for piece in list(range(7)) * (2 if width * height > 100 else 5):
         board, listed = random_board(rng, width, height), moves(piece, width)
@@ -235,7 +235,7 @@ def test_default_training_on_a_tall_board_learns_from_games_that_end():
 
     post = model.post(np.zeros(321), (0, 3))
     features = model.features(np.zeros(321), (0, 3), "extended")
-    assert run.value(post) == pytest.approx(run.weights[0] + run.weights[1:] @ features)
+    assert run.value(post) == pytest.approx(run.value_weights[0] + run.value_weights[1:] @ features)
     for index, value in ((-1, 29), (-2, 7), (20, 500), (0, 2**16)):
         with pytest.raises(InputError):
             run.value(np.where(np.arange(len(post)) == index % len(post), value, post))

@@ -45,11 +45,12 @@ def test_the_unit_of_cost_changes_no_decision(model):
     ).all()
 
 
-def test_the_baseline_is_returned_when_it_is_not_beaten():
+def test_the_baseline_is_returned_when_it_is_not_beaten(caplog):
     settings = quick(features={"kind": "rbf", "gaussians": 1}, search={"generations": 0})
     run = fastndp.train("lost-sales", **settings)
     assert run.report["returned"] == "baseline" and run.policy is run.baseline
     assert run.report["saving"] == 0
+    assert "baseline" in caplog.text and "baseline" in repr(run)
 
 
 @pytest.mark.parametrize("damage", [-1.0, np.nan])
@@ -74,7 +75,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_checkpoint(tmp_path):
     settings = quick(transitions=10**9, features="linear", learner={"kind": "td", "step": 5})
     with pytest.raises(fastndp.DivergedError, match=r"lower learner\.step"):
         fastndp.train("lost-sales", out=tmp_path, **settings)
-    assert np.isfinite(fastndp.load(tmp_path).record.arrays["weights/first"]).all()
+    assert np.isfinite(fastndp.load(tmp_path).record.first_weights).all()
 
 
 def test_the_paper_preset_returns_its_last_weights():

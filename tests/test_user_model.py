@@ -164,7 +164,7 @@ def stock(p, post, out):
 def test_own_features_on_a_built_in_model(tmp_path):
     own = fastndp.LostSales().with_summaries(stock=fastndp.Summary(stock, 2))
     run = fastndp.train(own, out=tmp_path, **quick(features={"kind": "custom", "on": "stock"}))
-    assert run.value([1, 2, 3, 4, 5]) == pytest.approx(run.weights @ [1, 15, 7.5])
+    assert run.value([1, 2, 3, 4, 5]) == pytest.approx(run.value_weights @ [1, 15, 7.5])
     assert fastndp.load(tmp_path, own).policy([1, 2, 3, 4]) == run.policy([1, 2, 3, 4])
 
 

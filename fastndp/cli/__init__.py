@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import socket
@@ -10,8 +11,10 @@ import threading
 
 import click
 
-from fastndp.cli import runs, tools
+from fastndp.cli import options, runs, tools
 from fastndp.errors import InputError, RunError
+from fastndp.models import PRESETS
+from fastndp.support import ONE_BLAS_THREAD
 
 _RESUME = " A run goes on from its last checkpoint: fastndp resume DIR"
 _GOING_ON = {
@@ -22,16 +25,13 @@ _GOING_ON = {
 
 
 @click.group(
-    commands=[*runs.COMMANDS, *tools.COMMANDS],
+    commands=[options.quiet(command) for command in (*runs.COMMANDS, *tools.COMMANDS)],
     context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=f"Presets: {', '.join(PRESETS)}.",
 )
 @click.version_option(package_name="fastndp")
 def commands() -> None:
-    """Learn to control stochastic systems too large for exact dynamic programming.
-
-    Presets: paper, paper-epsilon, paper-linear, retailer, retailer-46, retailer-small,
-    lost-sales, machines, tetris.
-    """
+    """Learn to control stochastic systems too large for exact dynamic programming."""
 
 
 def _leave_on_interrupt() -> None:
@@ -58,8 +58,13 @@ def _leave_on_interrupt() -> None:
 
 def main() -> None:
     _leave_on_interrupt()
-    # Starting BLAS's threads takes time, and fastndp uses only one of them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.update({**ONE_BLAS_THREAD, **os.environ})
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, a file or a pipe would get a code page that lacks ε and α.
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     # Numba makes a great many objects that live to the end. Sweeping them, on the way and
     # again at exit, would be a third of a short run's time.
     gc.set_threshold(200_000)

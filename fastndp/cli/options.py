@@ -22,6 +22,25 @@ out = click.option("--out", type=FOLDER, metavar="DIR", help="Default: a new fol
 overwrite = click.option("--overwrite", is_flag=True, help="Replace what --out already holds.")
 threads = click.option("--threads", type=int, metavar="N", help="Default: all cores.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+file_format = click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["png", "pdf", "svg"], case_sensitive=False),
+    default="png",
+    help="Of the figures.",
+)
+
+
+def _hush(context: click.Context, option: click.Parameter, is_set: bool) -> None:
+    if is_set:
+        from fastndp.support.progress import working
+
+        context.with_resource(working(progress=False))
+
+
+quiet = click.option(
+    "--quiet", "-q", is_flag=True, expose_value=False, callback=_hush, help="Report no progress."
+)
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -38,7 +57,7 @@ def problem(
     target: str | None, model: str | None, assignments: tuple[str, ...], **options: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The model and the settings that TARGET, --model, --set and such options as --seed give."""
-    from fastndp.settings.tables import merge
+    from fastndp.settings.merging import merge
     from fastndp.settings.targets import parse_assignments, read_target, target_table
 
     if not (target or model):

@@ -1,6 +1,7 @@
 """Commands that make and read runs."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,6 +9,11 @@ import fastndp
 from fastndp.cli import options, wording
 
 _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
+
+
+def _show(run: Any, report: dict[str, Any], as_json: bool, words: Any) -> None:
+    measure = run.description["reward_name"] or "cost"
+    options.show(report, as_json, lambda report: words({**report, "measure": measure}))
 
 
 @click.command()
@@ -32,15 +38,17 @@ def train(
     as_json: bool,
 ) -> None:
     """Learn a policy. TARGET is a preset or a TOML file."""
-    from fastndp.runs.api import plan
+    from fastndp.runs.execution import begin, plan
+    from fastndp.support.progress import working
 
     problem, settings = options.problem(
         target, model, assignments, seed=seed, transitions=transitions
     )
     run = plan(problem, settings)
     out = out or options.new_folder(target or problem.name)
-    run.begin(out, overwrite=overwrite, threads=threads)
-    options.show({**run.report, "out": str(out)}, as_json, wording.training)
+    with working(threads=threads):
+        begin(run, out.expanduser(), overwrite)
+    _show(run, {**run.report, "out": str(out)}, as_json, wording.training)
 
 
 @click.command()
@@ -54,7 +62,7 @@ def resume(
 ) -> None:
     """Finish a stopped run, or extend a finished one."""
     run = fastndp.resume(folder, options.own_model(model), transitions=transitions, threads=threads)
-    options.show({**run.report, "out": str(folder)}, as_json, wording.training)
+    _show(run, {**run.report, "out": str(folder)}, as_json, wording.training)
 
 
 @click.command()
@@ -63,6 +71,7 @@ def resume(
 @click.option("--seed", metavar="N", help="Default: the run's. No seed repeats training's numbers.")
 @click.option("--paths", metavar="N", help="Independent paths, or episodes.")
 @click.option("--steps", metavar="N", help="Steps of a path, or the most of an episode.")
+@click.option("--discount", metavar="α", help="Give the discounted cost from the start.")
 @options.threads
 @options.as_json
 def evaluate(
@@ -71,19 +80,30 @@ def evaluate(
     """Measure a run's policy beside the baseline."""
     run = fastndp.load(folder, options.own_model(model))
     report = run.evaluate(threads=threads, **options.given(**budget))
-    options.show(report, as_json, wording.assessment)
+    _show(run, report, as_json, wording.assessment)
 
 
 @click.command()
 @_folder
 @options.model
 @click.option("--out", type=options.FOLDER, metavar="DIR", help="Default: the run's folder.")
+@click.option("--over", metavar="NAME", multiple=True, help="A state variable; one or two.")
+@click.option("--optimum", metavar="COST", help="Default: solved for, if that is quick.")
+@options.file_format
 @options.as_json
-def plot(folder: Path, model: str | None, out: Path | None, as_json: bool) -> None:
+def plot(
+    folder: Path,
+    model: str | None,
+    out: Path | None,
+    over: tuple[str, ...],
+    optimum: str | None,
+    file_format: str,
+    as_json: bool,
+) -> None:
     """Draw a run's weights, learning curve and policy."""
-    figures = [
-        str(each) for each in fastndp.load(folder, options.own_model(model)).plot(out or folder)
-    ]
+    run = fastndp.load(folder, options.own_model(model))
+    drawn = run.plot(out or folder, over=over or None, format=file_format, optimum=optimum or True)
+    figures = [str(each) for each in drawn]
     options.show({"figures": figures}, as_json, lambda report: "\n".join(figures))
 
 
@@ -94,12 +114,14 @@ def plot(folder: Path, model: str | None, out: Path | None, as_json: bool) -> No
 @options.out
 @options.overwrite
 @options.threads
+@options.file_format
 @options.as_json
 def reproduce(
     assignments: tuple[str, ...],
     out: Path | None,
     overwrite: bool,
     threads: int | None,
+    file_format: str,
     as_json: bool,
     **named: str | None,
 ) -> None:
@@ -109,7 +131,9 @@ def reproduce(
 
     settings = {**parse_assignments(assignments), **options.given(**named)}
     out = out or options.new_folder("reproduce")
-    report = fastndp.reproduce(out, settings, overwrite=overwrite, threads=threads)
+    report = fastndp.reproduce(
+        out, settings, overwrite=overwrite, threads=threads, format=file_format
+    )
     options.show(report, as_json, describe)
 
 
@@ -151,7 +175,7 @@ def solve(
     **named: str | None,
 ) -> None:
     """Solve a model exactly, by dynamic programming."""
-    from fastndp.settings.tables import resolve
+    from fastndp.settings.recipes import resolve
 
     problem, settings = options.problem(target, model, assignments)
     if settings:
@@ -160,4 +184,39 @@ def solve(
     options.show(solution.report(), as_json, wording.listing)
 
 
-COMMANDS = (reproduce, train, resume, evaluate, plot, solve, init)
+@click.command()
+@_folder
+@options.model
+@click.option("--baseline", is_flag=True, help="Play the run's baseline, and not its policy.")
+@click.option("--set", "assignments", metavar="model.KEY=VALUE", multiple=True, help="Play it so.")
+@options.seed
+@click.option("--paths", metavar="N", help="Default: 1.")
+@click.option("--steps", metavar="N", help="The most of a path. Default: 100.")
+@click.option("--out", type=options.FOLDER, metavar="FILE", help="Default: standard output.")
+@click.option("--overwrite", is_flag=True, help="Replace the file.")
+def simulate(
+    folder: Path,
+    model: str | None,
+    baseline: bool,
+    assignments: tuple[str, ...],
+    out: Path | None,
+    overwrite: bool,
+    **sizes: str | None,
+) -> None:
+    """Write the states, actions and costs of a run's policy as CSV."""
+    from fastndp.settings.targets import parse_assignments, read_target
+
+    run = fastndp.load(folder, options.own_model(model))
+    played, others = read_target(run.model, parse_assignments(assignments))
+    if others:
+        raise fastndp.InputError(f"--set {next(iter(others))}: only model.KEY can be set here")
+    if (policy := run.baseline if baseline else run.policy) is None:
+        raise fastndp.InputError("--baseline: this run has none")
+    trace = fastndp.simulate(played, policy, **options.given(**sizes))
+    if out is None:
+        click.echo(trace.csv(), nl=False)
+    else:
+        trace.save(out, overwrite=overwrite)
+
+
+COMMANDS = (reproduce, train, resume, evaluate, simulate, plot, solve, init)

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 import fastndp
-from fastndp.cli import options, tool_wording
+from fastndp.cli import options, wording
 from fastndp.errors import InputError, RunError
+from fastndp.profiling.text import profile_text
 
 
 def _number(text: str) -> Any:
@@ -35,7 +36,7 @@ def parse_grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:
 
 def parse_seeds(text: str) -> Any:
     """A count, a range or a list."""
-    if bounds := re.fullmatch(r"(\d{1,18})-(\d{1,18})", text):
+    if bounds := re.fullmatch(r"(\d{1,77})-(\d{1,77})", text):
         return range(int(bounds[1]), int(bounds[2]) + 1)
     return text.removesuffix(",").split(",") if "," in text else text
 
@@ -71,6 +72,7 @@ def _problem(
 @click.option("--dask", metavar="ADDRESS", help="A Dask scheduler, in place of local processes.")
 @click.option("--out", type=options.FOLDER, metavar="DIR", help="Default: runs/TARGET-sweep.")
 @click.option("--overwrite", is_flag=True, help="Do again the runs that --out already holds.")
+@options.file_format
 @options.as_json
 def sweep(
     target: str | None,
@@ -83,6 +85,7 @@ def sweep(
     dask: str | None,
     out: Path | None,
     overwrite: bool,
+    file_format: str,
     as_json: bool,
 ) -> None:
     """Train several seeds at each point of a grid. Run again, it does only what is missing."""
@@ -98,8 +101,10 @@ def sweep(
         executor=dask,
         **settings,
     )
+    if file_format != "png" and result.out:
+        result.plot(result.out, format=file_format)
     report = result.report
-    options.show(report, as_json, tool_wording.sweep_text)
+    options.show(report, as_json, wording.sweep_text)
     if report["failed"]:
         raise RunError(
             f"{report['failed']:,} of {len(report['runs']):,} runs failed; runs.csv says why. "
@@ -114,20 +119,25 @@ def sweep(
 @options.seed
 @click.option("--transitions", metavar="N", help="Time at least so many. Default: a second's.")
 @options.out
+@options.file_format
 @options.as_json
 def profile(
     target: str | None,
     model: str | None,
     assignments: tuple[str, ...],
     out: Path | None,
+    file_format: str,
     as_json: bool,
     **named: str | None,
 ) -> None:
     """Time each stage of the learning loop, against this machine's peak."""
     problem, settings = _problem(target, model, assignments, "transitions", **named)
     result = fastndp.profile(problem, **settings)
-    figure = result.plot(out or options.new_folder(f"{Path(target or problem.name).stem}-profile"))
-    options.show({**result.report, "figure": str(figure)}, as_json, tool_wording.profile_text)
+    figure = result.plot(
+        out or options.new_folder(f"{Path(target or problem.name).stem}-profile"),
+        format=file_format,
+    )
+    options.show({**result.report, "figure": str(figure)}, as_json, profile_text)
 
 
 COMMANDS = (sweep, profile)

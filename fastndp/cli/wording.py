@@ -3,32 +3,30 @@
 import math
 from typing import Any
 
+from fastndp.support.text import columns, with_error
 
-def with_error(mean: float, se: float) -> str:
-    """To the second significant digit of the standard error."""
-    if not se > 0:
-        return f"{mean:,.6g} ± 0"
-    places = max(0, 1 - math.floor(math.log10(se)))
-    return f"{mean:,.{places}f} ± {se:,.{places}f}"
+_BOUNDS = {"lower": "at least ", "upper": "at most ", None: ""}
 
 
 def _measure(report: dict[str, Any], prefix: str) -> str:
-    name = "lines" if "lines" in report else "cost"
-    text = f"{name} {with_error(report[prefix + name], report[prefix + name + '_se'])}"
+    name = report["measure"]
+    if report[prefix + name] is None:
+        return "no mean: it does not settle, or does not finish"
+    text = with_error(report[prefix + name], report[f"{prefix}{name}_se"])
     cut_off = report.get(prefix + "unfinished")
-    return text + (f" ({cut_off:,} episodes unfinished, counted so far)" if cut_off else "")
+    remark = f" ({cut_off:,} episodes were cut off)" if cut_off else ""
+    return f"{name} {_BOUNDS[report.get(f'{prefix}{name}_bound')]}{text}{remark}"
 
 
 def assessment(report: dict[str, Any]) -> str:
     lines = [f"{report['policy'] + ' policy':<18}{_measure(report, '')}"]
-    if report["baseline_cost"] is not None:
-        levels = ", ".join(f"{level:g}" for level in report["baseline_levels"])
+    if report["baseline_cost"] is not None or "baseline_failure" in report:
+        levels = ", ".join(f"{level:g}" for level in report["baseline_levels"] or ())
         lines.append(f"{'baseline':<18}{_measure(report, 'baseline_')}")
         lines[-1] += f"  at levels ({levels})" if levels else ""
-    if report["saving"] is not None and "lines" not in report:
-        lines.append(
-            f"{'saving':<18}{with_error(100 * report['saving'], 100 * report['saving_se'])} %"
-        )
+    if report["saving"] is not None and report["measure"] == "cost":
+        saving = with_error(100 * report["saving"], 100 * report["saving_se"])
+        lines.append(f"{'saving':<18}{_BOUNDS[report.get('saving_bound')]}{saving} %")
     if "before_search_cost" in report:
         lines.append(f"{'before the search':<18}{_measure(report, 'before_search_')}")
         lines.append(f"{'after the search':<18}{_measure(report, 'after_search_')}")
@@ -44,11 +42,10 @@ def assessment(report: dict[str, Any]) -> str:
 
 def training(report: dict[str, Any]) -> str:
     lines = [assessment(report), ""]
+    if "stages" in report:
+        lines.append(f"Recipe {report['recipe']}, with {report['learner']}: {report['stages']}.")
     if report["returned"] == "baseline":
-        lines.append(
-            "The learned policy did not beat the baseline by two standard errors in validation, "
-            "so the baseline is returned."
-        )
+        lines.append("The learned policy did not clearly beat the baseline, so that is returned.")
     if report["recoveries"]:
         lines.append(f"Learning collapsed and went back to its best {report['recoveries']} times.")
     if report["transitions"]:
@@ -65,3 +62,32 @@ def listing(report: dict[str, Any]) -> str:
         return f"{value:,.10g}" if type(value) in (int, float) else str(value)
 
     return "\n".join(f"{name.replace('_', ' '):<22}{shown(v)}" for name, v in report.items())
+
+
+def _interval(row: dict[str, Any], name: str, scale: float = 1) -> str:
+    mean, high = row[name], row[f"{name}_high"]
+    if mean is None:
+        return "-"
+    return (
+        f"{scale * mean:,.5g}" if high is None else with_error(scale * mean, scale * (high - mean))
+    )
+
+
+def sweep_text(report: dict[str, Any]) -> str:
+    measure, keys, rows = report["measure"], report["keys"], report["summary"]
+    table = {key: [str(row[key]) for row in rows] for key in (*keys, "runs")}
+    for name in ("failed", "fell_back", "bounds"):
+        if any(row[name] for row in rows):
+            table[name.replace("_", " ")] = [str(row[name]) for row in rows]
+    table[measure] = [_interval(row, measure) for row in rows]
+    if any(row[f"baseline_{measure}"] is not None for row in rows):
+        table["baseline"] = [_interval(row, f"baseline_{measure}") for row in rows]
+        if measure == "cost":
+            table["saving, %"] = [_interval(row, "saving", 100) for row in rows]
+    lines = columns([list(table), *map(list, zip(*table.values(), strict=True))], len(keys))
+    lines += ["", "Means over seeds, ± half the width of their 95% intervals."]
+    if any(row["bounds"] for row in rows):
+        lines.append("In the runs counted under bounds, episodes were cut off: see runs.csv.")
+    if report["reused"]:
+        lines.append(f"{report['reused']:,} of {len(report['runs']):,} runs were done already.")
+    return "\n".join([*lines, f"Saved in {report['out']}"])

@@ -1,65 +1,81 @@
 """Measure a policy, or compare two, on fresh random numbers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import stdtrit
 
-from fastndp.core.model import ModelBase
+from fastndp.core.adoption import AnyPolicy, adopt
+from fastndp.core.estimate import Estimate, opposite, paired_ratio
+from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
-from fastndp.core.simulation import Sampler, stream_key
-from fastndp.errors import InputError
+from fastndp.core.sampling import BLOCKS, Sample, Sampler, Window
+from fastndp.core.simulation import stream_key
+from fastndp.core.timescale import (
+    LONGEST_EPISODE,
+    LONGEST_MEMORY,
+    costs_forget,
+    timescale_of,
+    window_of,
+)
+from fastndp.errors import InputError, RunError
 from fastndp.support import limits
-from fastndp.support.progress import working
-from fastndp.support.schema import Count, PositiveCount, Schema, key, named_errors
+from fastndp.support.progress import logger, working
+from fastndp.support.schema import Count, Fraction, PositiveCount, Schema, Seed, key, named_errors
 from fastndp_kernels.lowlevel.arrays import Floats
 
+PathCount = Annotated[Count, Field(ge=2, le=limits.PATHS)]
+Discount = Annotated[Fraction, Field(gt=0)]
 
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over independent paths, with its standard error. It unpacks as `mean, se`."""
+_PATHS, _EPISODES, _STEPS = 100, 2000, 10_000
+_MOST_EXTRA_STEPS = 4e8  # to finish long episodes, or to tame a heavy tail
+_MOST_EXTRA_PATHS = 32  # times the usual number
+_PATHS_A_SKEW = 50  # times the squared skewness: twice Cochran's rule for a normal mean
+_NEGLIGIBLE = 1e-9  # a discounted step's weight
 
-    samples: Floats = field(repr=False)
-    mean: float = field(init=False)
-    se: float = field(init=False)
 
-    def __post_init__(self) -> None:
-        se = np.std(self.samples, ddof=1) / math.sqrt(len(self.samples))
-        vars(self).update(mean=float(np.mean(self.samples)), se=float(se))
-
-    def __iter__(self) -> Any:
-        return iter((self.mean, self.se))
-
-    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """Student's t interval."""
-        half = float(stdtrit(len(self.samples) - 1, (1 + confidence) / 2)) * self.se
-        return self.mean - half, self.mean + half
+class NoMeanError(RunError):
+    """A policy's mean cost does not exist, or is out of reach."""
 
 
 @dataclass(frozen=True)
 class Evaluation(Estimate):
-    """The cost a step, or of an episode. For Tetris it is lines cleared, where more is better."""
+    """The cost of a step or of an episode; for a model of rewards, the reward.
 
-    costs: Floats = field(repr=False)  # `samples`, negated if those are rewards
+    Attributes
+    ----------
+    mean, se : float
+        The mean over paths, and its standard error. It unpacks as `mean, se`.
+    bound : None, "lower" or "upper"
+        What `mean` is of the true mean, if episodes were cut off.
+    samples, costs : array
+        Each path's figure; and the same, negated if those are rewards.
+    parts : dict
+        The named parts of the figure, and measures such as the fill rate.
+    unfinished, steps : int
+        The episodes that were cut off, and the steps that were counted in all.
+    window : Window
+        Each path's `warmup` and `steps`; for episodes, the most steps.
+    """
+
+    costs: Floats = field(repr=False)
+    cost_bound: str | None = field(repr=False)
     parts: dict[str, float]
-    unfinished: int  # episodes cut off by the budget of steps; each counts what it had so far
+    unfinished: int
     steps: int
+    window: Window = field(repr=False)
 
 
-def paired_ratio(first: Floats, second: Floats) -> tuple[float, Floats]:
-    """The ratio of the means, or 1 if the second is 0; and residuals whose standard error is
-    the ratio's (the delta method)."""
-    base = float(np.mean(second))
-    ratio = float(np.mean(first)) / base if base else 1.0
-    return ratio, (first - ratio * second) / (base or 1.0)
+def _bound_of_difference(first: str | None, second: str | None) -> str | None:
+    bounds = {first, opposite(second)} - {None}
+    return "neither" if len(bounds) > 1 else next(iter(bounds), None)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two policies on the same random numbers."""
+    """Two policies' evaluations, `first` and `second`, on the same random numbers."""
 
     first: Evaluation
     second: Evaluation
@@ -67,73 +83,254 @@ class Comparison:
     @property
     def difference(self) -> Estimate:
         """First minus second, path by path."""
-        return Estimate(self.first.samples - self.second.samples)
+        bound = _bound_of_difference(self.first.bound, self.second.bound)
+        return Estimate(self.first.samples - self.second.samples, bound=bound)
 
     @property
     def saving(self) -> Estimate | None:
-        """The fraction of the second's cost that the first saves; None if that cost is 0."""
-        base = float(np.mean(self.second.costs))
-        if base == 0:
+        """The fraction of the second's cost that the first saves.
+
+        None if that cost is 0, or if cut-off episodes could make the saving look larger.
+        """
+        first, second = self.first, self.second
+        base, bound = second.costs.mean(), _bound_of_difference(second.cost_bound, first.cost_bound)
+        if base == 0 or bound not in (None, "lower"):
             return None
-        ratio, residuals = paired_ratio(self.first.costs, self.second.costs)
-        return Estimate(math.copysign(1, base) * (1 - ratio - residuals))
+        ratio, residuals = paired_ratio(first.costs, second.costs)
+        return Estimate(math.copysign(1, base) * (1 - ratio - residuals), bound=bound)
 
 
 class Budget(Schema):
-    paths: Annotated[Count, Field(ge=2, le=limits.PATHS)] = key(
-        100, "independent paths, or episodes"
+    paths: PathCount | None = key(
+        None, "independent paths, or episodes; default: 100 or 2,000, and more for a heavy tail"
     )
-    steps: PositiveCount = key(10_000, "steps of a path after its warm-up, or an episode's most")
+    steps: PositiveCount | None = key(
+        None, "of a path after its warm-up, or an episode's most; default: as the system needs"
+    )
 
 
-class _Request(Budget):
-    seed: Count = 0
-    threads: PositiveCount | None = None
+class Request(Budget):
+    seed: Seed = 0
+    discount: Discount | None = None
 
 
-def measure(model: ModelBase, policy: Policy, stream: int, budget: Budget) -> Evaluation:
-    sample = Sampler(model, policy)(stream, budget.paths, budget.steps, label="evaluating")
-    costs = sample.costs[0]
+def _unsettled(policy: Policy) -> NoMeanError:
+    return NoMeanError(
+        f"the system does not settle under the {policy.name} policy: its cost still drifts after "
+        "over a million steps, so no long-run average can be given. Bound the state, "
+        "or evaluate with a discount. If it is only very slow, use exact_cost, or a longer warmup"
+    )
+
+
+def _settled(sampler: Sampler, key: int, paths: int, steps: int | None) -> tuple[Sample, Window]:
+    """The evaluation sees more than the probe did, so it is put to the same test."""
+    model, timescale = sampler.model, timescale_of(sampler.model, sampler.policy)
+    while timescale is not None and timescale <= max(LONGEST_MEMORY, model.warmup):
+        memories = 0 if steps else BLOCKS * min(_PATHS / paths, 1)
+        window = window_of(model, steps or _STEPS, timescale, memories)
+        if timescale:
+            window = replace(window, stagger=max(window.stagger, window.steps // 2))
+        block = window.steps // BLOCKS
+        watch = block >= max(timescale, model.warmup // 2, 32)
+        sample = sampler(key, paths, window, watch=int(watch), label="evaluating")
+        if not watch or costs_forget(sample.blocks):
+            return sample, window
+        timescale = 2 * block
+    raise _unsettled(sampler.policy)
+
+
+def never_finishes(policy: Policy) -> NoMeanError:
+    return NoMeanError(
+        f"the {policy.name} policy never finishes: none of its episodes was seen to end"
+    )
+
+
+def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tuple[Sample, Window]:
+    limit = steps
+    if limit is None:
+        timescale = timescale_of(sampler.model, sampler.policy)
+        if timescale is None:
+            raise never_finishes(sampler.policy)
+        limit = min(max(timescale, _STEPS), max(int(_MOST_EXTRA_STEPS / paths), _STEPS))
+    while True:
+        sample = sampler(key, paths, Window(limit), label="evaluating")
+        longer = 8 * limit * int(sample.unfinished.sum())
+        if steps or not 0 < longer <= _MOST_EXTRA_STEPS or limit > LONGEST_EPISODE:
+            return sample, Window(limit)
+        limit *= 8
+
+
+def _skewness(costs: Floats) -> float:
+    deviations = (costs - costs.mean()) / (np.ptp(costs) or 1)
+    spread = np.ptp(costs) > 1e-9 * np.abs(costs).max()
+    return float(np.mean(deviations**3) / np.mean(deviations**2) ** 1.5) if spread else 0.0
+
+
+def measure(
+    model: ModelBase, policy: Policy, request: Request, paths: int | None = None
+) -> Evaluation:
+    """Sizes that the request leaves open are set from how the system behaves."""
+    if request.discount == 1 and not model.episodic:
+        raise InputError("discount: must be below 1 without episodes; leave it out for the average")
+    sampler = Sampler(model, policy, model.mean_dynamics())
+    key = stream_key(request.seed, "evaluation")
+    usual = _EPISODES if model.episodic or request.discount else _PATHS
+    is_fixed, discount = bool(paths or request.paths), request.discount or 1.0
+    paths = paths or request.paths or usual
+    while True:
+        if discount < 1:
+            horizon = math.ceil(math.log(_NEGLIGIBLE) / math.log(discount))
+            window = Window(min(request.steps or horizon, horizon), discount=discount)
+            sample = sampler(key, paths, window, label="evaluating")
+            cut_off = window.steps < horizon and (sample.unfinished.any() or not model.episodic)
+            sample = replace(sample, bound=sampler.bound() if cut_off else None)
+        else:
+            play = _finished if model.episodic else _settled
+            sample, window = play(sampler, key, paths, request.steps)
+        work = int(sample.lengths.sum()) + paths * window.warmup
+        affordable = 2 * paths <= _MOST_EXTRA_PATHS * usual and 4 * work <= _MOST_EXTRA_STEPS
+        enough = paths >= _PATHS_A_SKEW * _skewness(sample.costs[0]) ** 2
+        if is_fixed or sample.bound or enough or not affordable:
+            return _evaluation(model, policy, sample, window)
+        paths *= 2
+
+
+def _evaluation(model: ModelBase, policy: Policy, sample: Sample, window: Window) -> Evaluation:
+    costs, unfinished = sample.costs[0], int(sample.unfinished.sum()) if sample.bound else 0
+    if sample.bound == "neither":
+        raise NoMeanError(
+            f"paths of the {policy.name} policy were cut off after {window.steps:,} steps, and "
+            "what they would still have cost has no known sign, so not even a bound can be given: "
+            "raise steps"
+        )
     return Evaluation(
         samples=0.0 - costs if model.reward_name else costs,
+        bound=opposite(sample.bound) if model.reward_name else sample.bound,
         costs=costs,
+        cost_bound=sample.bound,
         parts=model.parts(sample.tallies[0].mean(axis=0)),
-        unfinished=int(np.sum(sample.ended == 0)) if model.episodic else 0,
+        unfinished=unfinished,
         steps=int(sample.lengths.sum()),
+        window=window,
     )
 
 
-def require_policy(model: ModelBase, policy: Any) -> None:
-    if not isinstance(policy, Policy):
-        raise InputError(
-            "policy: must come from fastndp (run.policy, solution.policy, baseline() or "
-            f"rollout()), not be a {type(policy).__name__}"
+def paired(
+    model: ModelBase, first: Policy, second: Policy, request: Request, one: Evaluation | None = None
+) -> Comparison:
+    """If either needs more paths, both get them. `one` is the first's evaluation, if it is made."""
+    one, other = one or measure(model, first, request), measure(model, second, request)
+    if len(one.costs) < len(other.costs):
+        one = measure(model, first, request, len(other.costs))
+    if len(other.costs) < len(one.costs):
+        other = measure(model, second, request, len(one.costs))
+    return Comparison(one, other)
+
+
+def _request(model: ModelBase, **options: Any) -> Request:
+    require_model(model)
+    given = {name: value for name, value in options.items() if value is not None}
+    with named_errors():
+        return Request(**{**model.defaults().get("evaluation", {}), **given})
+
+
+def _noted(result: Evaluation, policy: Policy) -> Evaluation:
+    if result.bound:
+        logger.warning(
+            "Paths of the %s policy were cut off after %s steps, so its mean is only %s bound.",
+            *(policy.name, f"{result.window.steps:,}"),
+            "a lower" if result.bound == "lower" else "an upper",
         )
-    if policy.model is not model and not model.shares_controls_with(policy.model):
-        raise InputError("policy: it was made for a model with other states or feasible controls")
+    return result
 
 
 def evaluate(
     model: ModelBase,
-    policy: Policy,
+    policy: AnyPolicy,
     *,
     seed: int = 0,
     paths: int | None = None,
     steps: int | None = None,
+    discount: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Evaluation:
-    """Simulate `policy` on random numbers that no training uses, whatever its seed."""
-    require_policy(model, policy)
-    sizes = {name: size for name, size in (("paths", paths), ("steps", steps)) if size is not None}
-    with named_errors():
-        request = _Request(
-            **{**model.defaults().get("evaluation", {}), **sizes}, seed=seed, threads=threads
-        )
-    with working(progress, request.threads):
-        return measure(model, policy, stream_key(request.seed, "evaluation"), request)
+    """Simulate a policy on random numbers that no training uses, whatever its seed.
+
+    Parameters
+    ----------
+    model : model
+        A built-in model or your own.
+    policy : Policy or callable
+        A function from a state to an action, or one of fastndp's, made for any parameters.
+    seed : int
+        Policies that are evaluated with one seed meet the same random numbers.
+    paths : int, optional
+        By default 100 paths or 2,000 episodes, and more if their costs have a heavy tail.
+    steps : int, optional
+        Of a path after its warm-up, or the most of an episode. By default, as the system needs.
+    discount : float, optional
+        Gives the discounted cost from the start, in place of the average or the total.
+    threads : int, optional
+        By default one a core. Results do not depend on it.
+    progress : bool, optional
+        False for no progress reports.
+
+    Returns
+    -------
+    Evaluation
+        It unpacks as `mean, se`, and has `interval()`, `parts` and `bound`.
+
+    Raises
+    ------
+    RunError
+        If the system does not settle, no episode ends, or the policy takes an infeasible action.
+
+    Examples
+    --------
+    >>> model = fastndp.LostSales(lead_time=2)
+    >>> mean, se = fastndp.evaluate(model, lambda state: max(19 - state.sum(), 0))
+    >>> round(mean, 1)
+    6.3
+    """
+    request = _request(model, seed=seed, paths=paths, steps=steps, discount=discount)
+    with working(progress, threads):
+        adopted = adopt(model, policy)
+        return _noted(measure(model, adopted, request), adopted)
 
 
-def compare(model: ModelBase, first: Policy, second: Policy, **options: Any) -> Comparison:
-    """Evaluate two policies on paired random numbers. The options are those of `evaluate`."""
-    return Comparison(evaluate(model, first, **options), evaluate(model, second, **options))
+def compare(
+    model: ModelBase,
+    first: AnyPolicy,
+    second: AnyPolicy,
+    *,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Comparison:
+    """Evaluate two policies on paired random numbers.
+
+    Parameters
+    ----------
+    model, first, second, threads, progress
+        A model and two policies, as for `evaluate`.
+    **options
+        `seed`, `paths`, `steps` and `discount`, as for `evaluate`.
+
+    Returns
+    -------
+    Comparison
+        With each one's evaluation, and their `difference` and `saving`, which have paired errors.
+
+    Examples
+    --------
+    >>> model = fastndp.LostSales(lead_time=2)
+    >>> pair = fastndp.compare(model, fastndp.baseline(model), lambda state: 4)
+    >>> pair.difference.interval()[1] < 0
+    True
+    """
+    request = _request(model, **options)
+    with working(progress, threads):
+        policies = adopt(model, first), adopt(model, second)
+        both = paired(model, *policies, request)
+    return Comparison(_noted(both.first, policies[0]), _noted(both.second, policies[1]))

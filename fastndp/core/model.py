@@ -1,80 +1,25 @@
 """What the engine asks of a model, built in or the user's."""
 
-from abc import ABC, abstractmethod
+import hashlib
+import secrets
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PrivateAttr
 
+from fastndp.core.layout import Shapes
+from fastndp.core.policy import Policy
+from fastndp.core.summary import CompiledSummary
+from fastndp.core.usercode import UntrackableError, fingerprint
 from fastndp.errors import InputError
-from fastndp.support import limits
-from fastndp.support.schema import Schema, named_errors
+from fastndp.support.schema import spelled, unknown
+from fastndp_kernels.engine.actions import ActionRule
 from fastndp_kernels.engine.interfaces import Dynamics
-from fastndp_kernels.engine.menu import Menu, new_menu
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints
 from fastndp_kernels.lowlevel.structs import Closure
-
-if TYPE_CHECKING:
-    from fastndp.core.policy import Policy
-
-Behaviour = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]  # axis labels: points
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The sizes and structure of a menu of post-decision states."""
-
-    post_size: int
-    max_candidates: int
-    max_rows: int  # calls of menu.add in one decision
-    action_slot: int = -1  # the coordinate that holds the action, if one does
-    controlled: tuple[int, ...] | None = None  # coordinates that the control can change; None: all
-
-    def __post_init__(self) -> None:
-        if self.max_candidates > limits.CANDIDATES:
-            raise InputError(
-                f"model: {self.max_candidates:,} candidates a decision; "
-                f"the limit is {limits.CANDIDATES:,}"
-            )
-        if (
-            self.post_size > limits.STATE_SIZE
-            or self.post_size * self.max_rows > limits.ARRAY_CELLS
-        ):
-            raise InputError(
-                f"model: {self.max_rows:,} post-decision states of {self.post_size:,} numbers; the "
-                f"limits are {limits.STATE_SIZE:,} numbers each and {limits.ARRAY_CELLS:,} in all"
-            )
-
-    def menu(self) -> Menu:
-        return new_menu(self.post_size, self.max_rows, self.max_candidates, self.action_slot)
-
-    def is_controlled(self) -> np.ndarray:
-        every = np.arange(self.post_size)
-        chosen = every if self.controlled is None else self.controlled
-        return np.isin(every, chosen) | (every == self.action_slot)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A user's `function(p, post, out)`, which fills `out` with `size` numbers about `post`."""
-
-    function: Callable[..., None]
-    size: int
-
-
-@dataclass(frozen=True)
-class CompiledSummary:
-    """A compiled summary. Features may be built on it, or it may be the features itself."""
-
-    encode: Closure
-    size: int
-    action_slot: int = -1  # an output that is the action itself, if no other depends on the action
-    controlled: tuple[int, ...] | None = None
-    score: Closure | None = None  # a quicker way to score a menu by the outputs, used as features
-    step: Closure | None = None  # replaces the model's in training, if the outputs are the features
 
 
 @dataclass(frozen=True)
@@ -86,64 +31,84 @@ class LevelRange:
     grid: tuple[Ints, ...] = ()  # each level's values in an exhaustive search; default: all
 
 
-class ModelBase(ABC):
+@dataclass(frozen=True)
+class Spaces:
+    """A model as an agent meets it."""
+
+    rule: ActionRule  # with finite bounds, if it has masks
+    state_bounds: tuple[Any, Any] = (-np.inf, np.inf)  # whole numbers, if the states are
+    joint: bool = True  # one mask for whole actions, and not one for each number
+    dynamics: Dynamics | None = None  # if not the model's usual ones
+
+
+class ModelBase(Shapes):
     """A stochastic control problem in post-decision form.
 
     Methods that return a `Closure` or a struct build new scratch space on each call.
     """
 
-    if TYPE_CHECKING:
-        name: Any  # a string; `Any` lets a model narrow it to a literal
     episodic: ClassVar[bool] = False
     reward_name: ClassVar[str | None] = None  # if set, users see minus the cost under this name
     default_summary: ClassVar[str | None] = None  # for a model whose own layout suits no features
+    if TYPE_CHECKING:
+        _own_baseline: Any
 
-    @property
-    @abstractmethod
-    def state_size(self) -> int:
-        """The length of a state inside the kernels."""
-
-    @property
-    @abstractmethod
-    def layout(self) -> Layout: ...
+    # How it moves
 
     @property
     def warmup(self) -> int:
-        """Steps that an average cost leaves out, to forget the start state."""
+        """The fewest steps that an average cost leaves out, to forget the start state."""
         return 0 if self.episodic else 200
 
     @abstractmethod
     def dynamics(self) -> Dynamics: ...
 
-    @abstractmethod
-    def candidates(self) -> Closure: ...
+    def mean_dynamics(self) -> Dynamics:
+        """The same moves, with each step charged its expected cost where that is known."""
+        return self.dynamics()
 
-    @abstractmethod
-    def keys(self) -> dict[str, Any]:
-        """The `[model]` table of this model's settings."""
-
-    @abstractmethod
-    def with_keys(self, changes: Mapping[str, Any]) -> Self: ...
-
-    @abstractmethod
-    def summaries(self) -> Mapping[str, Summary]:
-        """The user's summaries."""
-
-    def views(self) -> Mapping[str, Callable[[], CompiledSummary]]:
-        """The model's own summaries, each built when it is asked for."""
-        return {}
-
-    @abstractmethod
-    def params(self) -> Any:
-        """The struct that the model's functions receive first."""
+    def training_dynamics(self) -> Dynamics:
+        """The same moves at the same long-run cost, with the least noise that comes cheaply."""
+        return self.mean_dynamics()
 
     def outcomes(self) -> tuple[Closure, int] | None:
         """The function that lists the noise's outcomes, and the most that it lists."""
         return None
 
+    @property
+    def cost_parts(self) -> tuple[str, ...]:
+        """Those of `parts` that add up to the cost."""
+        return ()
+
+    def parts(self, tally: Floats) -> dict[str, float]:
+        """Named parts of the cost, and other measures, from the step's mean tally."""
+        return {}
+
+    # How it is controlled
+
+    @abstractmethod
+    def candidates(self) -> Closure: ...
+
+    @abstractmethod
+    def action_rule(self, like: Policy | None = None) -> ActionRule:
+        """Takes any feasible action. `like` is the policy that will give them, if it is ours."""
+
+    @abstractmethod
+    def spaces(self) -> Spaces: ...
+
+    @abstractmethod
+    def accepts(self, policy: Policy) -> bool:
+        """Whether the policy's own candidates are feasible here, at the same immediate cost."""
+
     def noises(self, levels: Floats) -> Mapping[str, Callable[[], Closure]]:
         """Ways to perturb a control, given the baseline's levels. The first is the default."""
         return {}
+
+    def with_control_ranges(self, levels: Floats) -> Self:
+        """This model, with any control ranges left open set around the baseline's levels."""
+        return self
+
+    # Its baseline
 
     def level_range(self) -> LevelRange | None:
         """None if the baseline has nothing to tune, or there is no baseline."""
@@ -154,12 +119,33 @@ class ModelBase(ABC):
         space = self.level_range()
         return np.zeros(0) if space is None else space.start.astype(float)
 
-    def baseline(self, levels: ArrayLike) -> "Policy | None":
+    def baseline(self, levels: ArrayLike) -> Policy | None:
+        """The model's own rule, whatever `with_baseline` was given."""
         return None
 
-    def with_control_ranges(self, levels: Floats) -> Self:
-        """This model, with any control ranges left open set around the baseline's levels."""
-        return self
+    @property
+    def own_baseline(self) -> Any:
+        return self._own_baseline
+
+    def with_baseline(self, policy: Callable[..., Any]) -> Self:
+        """This model with a policy of yours, a function from a state to an action, as baseline."""
+        if not (callable(policy) or hasattr(policy, "predict")):
+            raise InputError(f"baseline: should be a function of a state, not {policy!r:.60}")
+        changed = self.with_keys({})
+        changed._own_baseline = policy
+        return changed
+
+    # What training may use
+
+    @abstractmethod
+    def summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:
+        """Each is compiled when it is asked for."""
+
+    def summary(self, name: str) -> CompiledSummary:
+        known = self.summaries()
+        if spelled(name, known) not in known:
+            raise InputError(f"features.on: {unknown('summary', name, known)}")
+        return known[spelled(name, known)]()
 
     def symmetrised(self, posts: Floats2) -> Floats2:
         """Post-decision states averaged over any interchangeable parts, such as stores."""
@@ -169,110 +155,66 @@ class ModelBase(ABC):
         """Training settings that suit this model."""
         return {}
 
-    def shares_controls_with(self, other: "ModelBase") -> bool:
-        """Whether the other model's candidates are feasible here, at the same immediate cost."""
-        return self.keys() == other.keys()
+    def operations(self, rows: float, candidates: float) -> dict[str, float]:
+        """Floating-point operations a transition, in its stages `candidates` and `noise`."""
+        return {}
 
-    def fingerprint(self) -> str | None:
-        """Identifies the user's code in this model; None if there is none."""
-        from fastndp.core.usercode import fingerprint
+    def exact_form(self) -> Any:
+        """An `ExactForm`, if it has a better way to be solved than listing from its start."""
+        return None
 
-        return fingerprint(dict(self.summaries())) if self.summaries() else None
+    # What it is
+
+    @abstractmethod
+    def keys(self) -> dict[str, Any]:
+        """The `[model]` table of this model's settings."""
+
+    @abstractmethod
+    def with_keys(self, changes: Mapping[str, Any]) -> Self:
+        """This model with other values for some of its parameters."""
 
     def changed_keys(self) -> dict[str, Any]:
         """The keys to apply to the user's own object to get this model."""
         return self.keys()
 
-    def check(self) -> None:
-        """Raise an error that names any mistake in the user's code."""
-        from fastndp.core.checker import check_summaries
+    @abstractmethod
+    def user_code(self) -> Any:
+        """All that the user gave, but for parameters."""
 
-        check_summaries(self)
+    def fingerprint(self) -> str | None:
+        """Identifies the user's code, a baseline of theirs included; None if there is none."""
+        if self.own_baseline is None:
+            return self.code()
+        return fingerprint([self.code(), _identify(self.own_baseline)])
 
-    def parts(self, tally: Floats) -> dict[str, float]:
-        """Named parts of the cost, and other measures, from the step's mean tally."""
-        return {}
+    @abstractmethod
+    def check(self) -> str | None:
+        """Raise an error that names any mistake in the user's code.
 
-    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
-        """What to draw of users' states and a policy's actions in them."""
-        action = actions if actions.ndim == 1 else actions.sum(axis=1)
-        name = "action" if actions.ndim == 1 else "sum of the action's numbers"
-        return {("sum of the state's numbers", name): (states.sum(axis=1), action)}
-
-    @property
-    def public_state_size(self) -> int:
-        return self.state_size
-
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        """Users' states, finite and of the right width, in the kernels' layout.
-
-        Raises an `InputError` that names what is impossible about one.
+        Returns a digest of what that code did, which no version of Python changes.
         """
-        return states
-
-    def require_posts(self, posts: Floats2) -> None:
-        """Refuse post-decision states that no feature map should be given."""
-        require_counts(posts)
-        require_states(posts <= 2.0**53, "must be finite")
-
-    def to_public_states(self, states: Floats2) -> Floats2:
-        return states
-
-    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
-        """Users' actions, from the kernels' states, post-decision states and actions."""
-        return actions.astype(np.int64)
 
 
-class BuiltIn(Schema, ModelBase):
-    """A model whose keys are validated settings."""
+def _identify(policy: Any) -> str:
+    """A policy in Python may use anything. What cannot even be pickled never passes as the same."""
+    import cloudpickle
 
-    _summaries: dict[str, Summary] = PrivateAttr(default_factory=dict)
-
-    def __init__(self, **keys: Any) -> None:
-        with named_errors("model"):
-            super().__init__(**keys)
-        _ = self.layout  # refuses sizes beyond the limits
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, BuiltIn) and self.keys() == other.keys()
-
-    def keys(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
-
-    def with_keys(self, changes: Mapping[str, Any]) -> Self:
-        changed = type(self)(**{**self.keys(), **changes})
-        changed._summaries = self._summaries
-        return changed
-
-    def summaries(self) -> Mapping[str, Summary]:
-        return self._summaries
-
-    def with_summaries(self, **summaries: Summary) -> Self:
-        """This model with your own summaries, which features can then name."""
-        changed = self.with_keys({})
-        changed._summaries = {**self._summaries, **summaries}
-        return changed
+    if isinstance(policy, Policy):
+        return fingerprint([policy.name, policy.code, policy.model.keys(), policy.parameters])
+    try:
+        return fingerprint(policy)
+    except UntrackableError:
+        try:
+            return hashlib.sha256(cloudpickle.dumps(policy)).hexdigest()
+        except Exception:  # pickling runs the user's code
+            return secrets.token_hex()
 
 
-def dynamics_of(kernels: Any, params: Any) -> Dynamics:
-    """From a module with `start` and `step`, and a struct with `tally`."""
-    start, step = Closure(kernels.start, params), Closure(kernels.step, params)
-    return Dynamics(start=start, step=step, tally=params.tally)
-
-
-def parts_with_fill_rate(names: tuple[str, ...], tally: Floats) -> dict[str, float]:
-    """For a tally of costs, then the demand, then the demand lost."""
-    *costs, demand, lost = tally.tolist()
-    fill_rate = 1 - lost / demand if demand else 1.0
-    return {**dict(zip(names, costs, strict=False)), "fill rate": fill_rate}
-
-
-def require_states(possible: Any, rule: str) -> None:
-    """`possible` has a row, or a flag, for each state."""
-    if not possible.all():
-        row = int(np.argmin(possible.reshape(len(possible), -1).all(axis=1)))
-        raise InputError(f"state{f' {row}' if len(possible) > 1 else ''}: {rule}")
-
-
-def require_counts(states: Floats2) -> None:
-    require_states(np.abs(np.rint(states)) == states, "must hold whole numbers, none negative")
+def require_model(model: Any) -> None:
+    """Refuse what is not a model, and any mistake in a model's code."""
+    if not isinstance(model, ModelBase):
+        hint = "; only train, sweep and profile take a preset's name" * isinstance(model, str)
+        raise InputError(
+            f"model: should be a model, such as fastndp.LostSales(), not {model!r:.60}{hint}"
+        )
+    model.check()

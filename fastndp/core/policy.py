@@ -1,45 +1,75 @@
-"""A policy: baseline, learned, exact or rollout, all in one form."""
+"""A policy: baseline, learned, exact, rollout or the user's own, all in one form."""
 
 import copy
-import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastndp.core.model import Layout, ModelBase, require_states
-from fastndp.errors import DivergedError, InputError, RunError
+from fastndp.core.failures import kernel_errors
+from fastndp.core.layout import Layout, Shapes, rows_of
 from fastndp_kernels.engine import interfaces, loop
-from fastndp_kernels.lowlevel.arrays import Floats, zeros
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, zeros
 from fastndp_kernels.lowlevel.structs import Closure
 
+Compiled = TypeVar("Compiled")
 
-class kernel_errors:  # a class, because it is entered for every call of a policy
-    """Word what a kernel raised. Only users' functions raise anything but divergence."""
 
-    def __enter__(self) -> None:
-        pass
+class Copies(Generic[Compiled]):
+    """Lends copies of something compiled, so that no two threads share its scratch space."""
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: Any) -> None:
-        if isinstance(error, loop.DivergenceError):
-            raise DivergedError(str(error)) from None
-        if isinstance(error, IndexError | ValueError | ZeroDivisionError):
-            raise RunError(f"one of the model's functions failed: {error}") from error
+    def __init__(self, original: Compiled) -> None:
+        self.original = original
+        self._idle: list[Compiled] = []
+
+    def take(self) -> Compiled:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return copy.deepcopy(self.original)
+
+    def give_back(self, borrowed: Compiled) -> None:
+        self._idle.append(borrowed)
 
 
 class Policy:
-    """Call it on a state for the action, or on a 2-D array of states for an action a row."""
+    """A rule that gives an action for each state.
 
-    def __init__(self, model: ModelBase, kernel: interfaces.Policy, name: str) -> None:
-        self.model, self.name = model, name
-        self._kernel = kernel
-        self.batch = 1024  # states a kernel call, so that Ctrl-C is answered and memory stays small
-        self._scratch_lock = threading.Lock()
+    You get one from `run.policy`, `run.baseline`, `solution.policy`, `baseline` or `rollout`.
+    Wherever one is asked for, a function of your own will do too.
+
+    Attributes
+    ----------
+    name : str
+        Such as "learned" or "base-stock".
+    model : model
+        The model that it was made for.
+
+    Examples
+    --------
+    >>> policy = fastndp.baseline(fastndp.LostSales(lead_time=2), [18])
+    >>> policy([5, 4]), policy([[5, 4], [9, 9]]).tolist()
+    (9, [9, 0])
+    """
+
+    batch = 1024  # states a kernel call, so that Ctrl-C is answered and memory stays small
+    levels: Floats | None = None  # if it is the model's baseline rule
+    in_python: Callable[[Floats2], Floats2] | None = None  # decides for many public states
+    paced_by: "Policy | None" = None  # a quicker policy, under which the system moves much alike
+
+    def __init__(self, model: Shapes, kernel: interfaces.Policy, name: str) -> None:
+        self.model: Any = model
+        self.name, self.code = name, model.code()
+        self.timescales: dict[
+            str, tuple[int | None, int]
+        ] = {}  # by model; and how far it was sought
+        self._copies = Copies(kernel)
 
     @classmethod
     def from_parts(
         cls,
-        model: ModelBase,
+        model: Shapes,
         name: str,
         candidates: Closure,
         parameters: Floats | None = None,
@@ -47,7 +77,7 @@ class Policy:
         layout: Layout | None = None,
         cost_weight: float = 1.0,
     ) -> "Policy":
-        """`parameters` is used in place: `candidates` may be bound to the same array."""
+        """For fastndp's own use. `candidates` may be bound to the very array of `parameters`."""
         parameters = zeros(1) if parameters is None else parameters
         kernel = interfaces.Policy(
             candidates=candidates,
@@ -65,36 +95,28 @@ class Policy:
     @property
     def parameters(self) -> Floats:
         """A baseline's levels, or the weights padded with zeros."""
-        return self._kernel.weights.copy()
+        return self._copies.original.weights.copy()
 
     def kernel(self, memo: dict[int, Any] | None = None) -> interfaces.Policy:
         """The compiled form, with scratch space of its own. `memo` is that of `copy.deepcopy`."""
-        return copy.deepcopy(self._kernel, memo)
+        return copy.deepcopy(self._copies.original, memo)
 
     def __call__(self, state: ArrayLike) -> Any:
-        model = self.model
-        try:
-            given = np.asarray(state, dtype=np.float64, order="C")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"state: must be an array of numbers ({error})") from None
-        size = model.public_state_size
-        if given.ndim > 2 or (given.shape[-1] if given.ndim else 1) != size:
-            raise InputError(
-                f"state: must have shape ({size},) or (rows, {size}), not {given.shape}"
-            )
-        states = given.reshape(-1, size)
-        require_states(np.isfinite(states), "must not hold NaN or infinity")
-        states = model.to_kernel_states(states)
-        if given.ndim < 2:
+        """The action in a state or, for a 2-D array of states, an action a row."""
+        states, single = rows_of("state", state, self.model.public_state_size)
+        states = self.model.to_kernel_states(states)
+        if single:
             action = self._act(states)[0]
             return action if action.ndim else action.item()
         firsts = range(0, max(len(states), 1), self.batch)
         return np.concatenate([self._act(states[at : at + self.batch]) for at in firsts])
 
     def _act(self, states: np.ndarray) -> np.ndarray:
-        states = states.copy()  # users' arrays may be read-only, and stay untouched
-        posts = np.empty((len(states), len(self._kernel.menu.post)))
-        actions = np.empty(len(states))
-        with self._scratch_lock, kernel_errors():
-            loop.decide(self._kernel, states, posts, actions)
-        return self.model.to_public_actions(states, posts, actions)
+        kernel = self._copies.take()
+        states, menu = states.copy(), kernel.menu  # users' arrays may be read-only
+        posts = np.empty((len(states), len(menu.post)))
+        labels = np.empty((len(states), menu.vectors.shape[1] or 1))
+        with kernel_errors():
+            loop.decide(kernel, states, posts, labels)
+        self._copies.give_back(kernel)
+        return self.model.to_public_actions(states, posts, labels)

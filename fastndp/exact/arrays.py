@@ -12,8 +12,9 @@ from fastndp.exact.process import BYTES_A_STATE, Tabular, in_pieces, sparse_rows
 from fastndp.exact.solution import Solution
 from fastndp.support.progress import working
 from fastndp.support.schema import named_errors
+from fastndp_kernels.engine.outcomes import SUM_TOLERANCE, sum_tolerance_of
 from fastndp_kernels.exact import sweeps
-from fastndp_kernels.exact.listing import SUM_TOLERANCE, SparseRows
+from fastndp_kernels.exact.listing import SparseRows
 from fastndp_kernels.lowlevel.arrays import Floats, Ints
 
 
@@ -24,12 +25,30 @@ def _numbers(name: str, given: Any) -> Floats:
         raise InputError(f"{name}: must be an array of real numbers ({error})") from None
 
 
+def _is_by_action(transitions: Any, shape: tuple[int, ...]) -> bool:
+    """Whether it is a list of one matrix an action. Nested lists are [state, action, next]."""
+    from scipy.sparse import issparse
+
+    if not isinstance(transitions, list | tuple):
+        return False
+    if any(map(issparse, transitions)):
+        return True
+    if len(shape) != 2 or not any(getattr(each, "ndim", 0) == 2 for each in transitions):
+        return False
+    if shape[0] == shape[1] > 1:
+        raise InputError(
+            "transitions: with as many states as actions, a list of dense matrices is ambiguous. "
+            "Pass np.stack(matrices, axis=1) if each is an action's, or np.stack(matrices) if each "
+            "is a state's"
+        )
+    return len(transitions) == shape[1]
+
+
 def _matrix(transitions: Any, shape: tuple[int, ...]) -> Any:
     """A sparse row for each cost, in the order of the flattened costs."""
     from scipy.sparse import csr_array, issparse, vstack
 
-    by_action = isinstance(transitions, list | tuple) and any(map(issparse, transitions))
-    if by_action:
+    if _is_by_action(transitions, shape):
         shapes = {np.shape(each) for each in transitions}
         if shape[1:] != (len(transitions),) or shapes != {(shape[0], shape[0])}:
             raise InputError("transitions: must be a square matrix for each column of costs")
@@ -70,14 +89,15 @@ def _outcomes(matrix: Any, rows: Ints, shape: tuple[int, ...]) -> SparseRows:
     in_pieces(sweeps.sum_rows, outcomes, matrix.shape[1], sums)
     errors = np.abs(sums - 1)
     worst = int(np.argmax(errors))
-    if not errors[worst] <= SUM_TOLERANCE:
+    weights = outcomes.weights[: outcomes.count]
+    if not (errors[worst] <= SUM_TOLERANCE or errors[worst] <= sum_tolerance_of(weights.copy())):
         place = [int(index) for index in np.unravel_index(rows[worst], shape)]
         fault = f"sums to {sums[worst]:.12g}, not 1"
         if np.isnan(sums[worst]):
             fault = "holds NaN, a negative number or a column out of range"
         raise InputError(f"transitions: row {place} {fault}")
     if errors[worst] > 1e-14:
-        outcomes.weights = outcomes.weights[: outcomes.count] / np.repeat(sums, lengths)
+        outcomes.weights = weights / np.repeat(sums, lengths)
     return outcomes
 
 
@@ -92,10 +112,30 @@ def solve_arrays(
 ) -> Solution[Ints]:
     """Minimise the average cost or, given a `discount`, the discounted cost.
 
-    With `costs[state, action]`, `transitions` is `[state, action, next]`, or the same with one
-    row for each pair, or a list of one sparse matrix an action. The policy holds actions.
-    With `costs[row]`, it is `[row, next]` and `states[row]` is each row's state. The policy holds
-    rows. An infinite cost forbids an action. The settings are those of `solve`.
+    Parameters
+    ----------
+    costs : array [state, action] or [row]
+        An infinite cost forbids an action.
+    transitions : array, sparse matrix or list of matrices
+        [state, action, next], or the same with one row for each pair, or a list of one matrix an
+        action. With costs by row, it is [row, next].
+    states : array of int, optional
+        With costs by row, each row's state.
+    start : int
+        The state whose value is the cost.
+    progress, **settings
+        As for `solve`, `discount` included.
+
+    Returns
+    -------
+    Solution
+        Its `policy` holds each state's action, or its row.
+
+    Examples
+    --------
+    >>> moves = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]  # stay, or switch
+    >>> fastndp.solve_arrays([[2, 5], [1, 5]], moves, discount=0.9).policy.tolist()
+    [1, 0]
     """
     with named_errors():
         options = Options(**settings).resolved(episodic=False)

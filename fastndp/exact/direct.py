@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from fastndp.support.machine import one_blas_thread
 from fastndp_kernels.exact.listing import SparseRows
 from fastndp_kernels.lowlevel.arrays import Floats
 
@@ -44,7 +44,7 @@ def correction(
     if order is None:
         return None
     result = np.zeros_like(residual)
-    with threadpool_limits(1):
+    with one_blas_thread():
         # The diagonal dominates, so no pivoting is needed and the order stands.
         factors = splu(system[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0)
         for _ in range(1 + (lowered < discount)):  # a second pass makes up for the lowering

@@ -11,7 +11,7 @@ from fastndp.exact.listing import Rules, list_from
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE, ListedProcess
 from fastndp.exact.spaces import BoxSpace
-from fastndp_kernels.exact.listing import SUM_TOLERANCE
+from fastndp_kernels.engine.outcomes import SUM_TOLERANCE
 from fastndp_kernels.lowlevel.arrays import Floats
 
 

@@ -26,7 +26,6 @@ _PARTIAL_EVALUATION = 0.03  # the share of the residual that modified policy ite
 _SLOW_BATCH = 0.3  # if a batch leaves more of the residual, the policy is improved instead
 _STALLED_BATCH = 0.75  # and if more than this, elimination is tried
 _SWEEPS_AN_ELIMINATION = 300
-_SAMPLE = 1000  # states
 _PATIENCE = 1000  # sweeps before a residual that stands still is taken as final
 _STUCK_AVERAGE = (
     "the long-run average cost seems to differ from state to state (the problem is multichain), "
@@ -73,9 +72,7 @@ class _Iteration:
         self._measure(process.back_up)
         costs = np.abs(self.residual[self.residual != 0])
         self.typical_cost = float(costs.mean()) if len(costs) else 1.0
-        # Not the mean: a few prohibitive costs must not excuse a large error.
-        sample = np.sort(costs[:: len(costs) // _SAMPLE + 1])
-        self.small_cost = float(sample[len(sample) // 10]) if len(costs) else 1.0
+        self.least_cost = float(costs.min(initial=math.inf))
 
     def _measure(self, back_up: Callable[[Floats, float, Floats], None]) -> None:
         if self.sweeps >= self.options.max_sweeps:
@@ -176,21 +173,28 @@ class _Iteration:
         self.shift = shift
         self._measure(self.process.back_up)
 
-    def answer(self, cost: float, bound: float, values: Floats, horizon: float) -> Answer:
-        """A cost near 0 is judged against a small step cost, since rounding is all that is left."""
-        if bound > self.options.tolerance * max(abs(cost), horizon * self.small_cost):
-            raise RunError(
-                f"rounding leaves an error of up to {bound:.3g} in a cost of {cost:.6g}: "
-                "raise tolerance, or lower the discount or the largest costs"
-            )
+    def answer(
+        self, start: Start, cost: float, bound: float, values: Floats, horizon: float
+    ) -> Answer:
+        """A cost near 0 is judged against the least that a step pays, never a prohibitive one."""
+        tolerance = self.options.tolerance
         self.process.choose_greedily(self.values, self.discount)
+        if bound > tolerance * abs(cost):
+            least = self.process.least_paid(start.numbers) or self.least_cost
+            if bound > tolerance * horizon * least:
+                raise RunError(
+                    f"rounding leaves an error of up to {bound:.3g} in a cost of {cost:.6g}: raise "
+                    "tolerance, or lower the discount or the largest costs. To forbid an action, "
+                    "leave it out or, in an array, make its cost infinite"
+                )
+            cost = 0.0 if least == math.inf else cost
         return Answer(cost, bound, values, self.sweeps)
 
 
 def _average(run: _Iteration, start: Start) -> Answer:
     run.converge(lambda: run.options.tolerance * abs(run.low + run.high))
     values = run.values - start.mean(run.values)
-    return run.answer((run.low + run.high) / 2, run.spread / 2 + run.rounding, values, 1.0)
+    return run.answer(start, (run.low + run.high) / 2, run.spread / 2 + run.rounding, values, 1.0)
 
 
 def _discounted(run: _Iteration, start: Start) -> Answer:
@@ -206,7 +210,7 @@ def _discounted(run: _Iteration, start: Start) -> Answer:
     run.converge(goal)
     values = run.values + run.residual + rest()
     bound = horizon * (run.discount * run.spread / 2 + run.rounding)
-    return run.answer(start.mean(values), bound, values, horizon)
+    return run.answer(start, start.mean(values), bound, values, horizon)
 
 
 def _total(run: _Iteration, start: Start, shift: float) -> Answer:
@@ -228,7 +232,7 @@ def _total(run: _Iteration, start: Start, shift: float) -> Answer:
         values, bound = (brackets[0] + brackets[1]) / 2, np.max(brackets[1] - brackets[0]) / 2
         cost, least_margin = start.mean(values), max(32 * run.rounding, _ROUNDING * unit)
         if bound <= tolerance * abs(cost) or margin <= 2 * least_margin:
-            return run.answer(cost, float(bound), values, bound / margin)
+            return run.answer(start, cost, float(bound), values, bound / margin)
         margin = max(margin * tolerance * abs(cost) / bound / 2, least_margin)
 
 

@@ -1,13 +1,15 @@
 """List a model's reachable states into sparse rows, in arrays that grow as needed."""
 
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Policy
-from fastndp.errors import InputError
+from fastndp.core.simulation import Pace
+from fastndp.errors import InputError, RunError, named
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE, Tabular
 from fastndp.exact.spaces import FoundSpace
@@ -18,7 +20,6 @@ from fastndp_kernels.exact.points import PointSet, include_rows
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints
 from fastndp_kernels.lowlevel.structs import Closure
 
-_CALL_SECONDS = 0.1
 _REHASH_ROWS = 2**20
 
 
@@ -86,7 +87,13 @@ def _require_room(listing: kernels.Listing, options: Options) -> None:
 
 
 def _run(listing: kernels.Listing, options: Options, most_states: int) -> None:
-    states, posts, rows = listing.states, listing.posts, 1
+    def work(most: int) -> int:
+        before = listing.candidates.rows + listing.outcomes.rows
+        with kernel_errors():
+            kernels.advance(listing, most)
+        return listing.candidates.rows + listing.outcomes.rows - before
+
+    states, posts, pace = listing.states, listing.posts, Pace()
     candidates, outcomes = len(listing.policy.menu.costs), len(listing.listed.costs)
     with bar("listing states", states.count, "states") as progress:
         while listing.candidates.rows < states.count or listing.outcomes.rows < posts.count:
@@ -101,11 +108,7 @@ def _run(listing: kernels.Listing, options: Options, most_states: int) -> None:
             _reserve_items(listing.candidates, len(states.points), candidates)
             _reserve_items(listing.outcomes, len(posts.points), outcomes)
             listing.post_costs = _grown(listing.post_costs, len(posts.points))
-            began, before = time.perf_counter(), listing.candidates.rows + listing.outcomes.rows
-            kernels.advance(listing, rows)
-            done = listing.candidates.rows + listing.outcomes.rows - before
-            rate = done / max(time.perf_counter() - began, 1e-9)
-            rows = max(1, min(8 * rows, int(rate * _CALL_SECONDS)))
+            pace.call(work)
             progress.total = states.count
             progress.update(listing.candidates.rows - progress.n)
 
@@ -126,7 +129,7 @@ def list_from(
         follows=rules.follows,
         episodic=model.episodic,
         list_outcomes=function,  # type: ignore[arg-type]
-        listed=new_outcomes(model.state_size, most),
+        listed=new_outcomes(model.state_size, most, model.layout.parts, model.layout.hidden),
         states=_no_points(model.state_size),
         posts=_no_points(len(policy.menu.post)),
         candidates=_no_rows(),
@@ -140,10 +143,10 @@ def list_from(
         _reserve_points(listing.states, len(seeds))
         numbers = _include(listing.states, seeds)
         _run(listing, options, max(options.max_states, len(seeds)))
-    except InputError:
-        raise
-    except (ValueError, IndexError, ZeroDivisionError) as error:
-        raise InputError(f"model: {error}{_whereabouts(listing)}") from None
+    except RunError as error:
+        if error.__cause__ is None or rules.controls.in_python:  # it is the policy's fault
+            raise
+        raise InputError(f"model: {named(error.__cause__)}{_whereabouts(listing)}") from None
     return listing, numbers
 
 
@@ -158,10 +161,15 @@ def _whereabouts(listing: kernels.Listing) -> str:
 
 
 def tabulate(
-    rules: Rules, seeds: Floats2, options: Options, solved: tuple[Closure, Floats] | None = None
+    rules: Rules,
+    seeds: Floats2,
+    options: Options,
+    solved: tuple[Closure, Floats] | None = None,
+    verify: Callable[[Floats2], None] = lambda posts: None,
 ) -> tuple[Tabular, FoundSpace, Ints]:
     """`solved` locates states whose values it gives: the process ends on reaching one."""
     listing, numbers = list_from(rules, seeds, options, solved=solved)
+    verify(listing.posts.points[: listing.posts.count])
     ends = rules.model.episodic or solved is not None
     process = Tabular(listing.candidates, listing.outcomes, listing.post_costs, ends)
     return process, FoundSpace(listing.states), numbers

@@ -3,10 +3,10 @@
 from decimal import Decimal
 from typing import Annotated, Literal
 
-import psutil
 from pydantic import Field
 
 from fastndp.errors import InputError
+from fastndp.support.machine import available_memory
 from fastndp.support.schema import Count, Fraction, Positive, PositiveCount, Real, Schema, key
 
 MOST_STATES = 2**31 - 1  # states are numbered in 32 bits
@@ -31,7 +31,7 @@ class Options(Schema):
             raise InputError(
                 "discount: must be below 1 without episodes; leave it out for the average cost"
             )
-        memory = self.memory or 0.9 * psutil.virtual_memory().available
+        memory = self.memory or 0.9 * available_memory()
         return self.model_copy(update={"memory": memory})
 
     def require_room(self, states: int, size: int, bound: str = "") -> None:

@@ -1,8 +1,11 @@
 """The optimal policy of a solved model."""
 
+from typing import Any
+
 import numpy as np
 
-from fastndp.core.policy import Policy, kernel_errors
+from fastndp.core.failures import kernel_errors
+from fastndp.core.policy import Policy
 from fastndp.errors import InputError, RunError
 from fastndp.exact.iteration import Answer, Start, iterate
 from fastndp.exact.listing import Rules, tabulate
@@ -21,13 +24,13 @@ class ExactPolicy(Policy):
     ) -> None:
         kernel = rules.controls.kernel()
         process.choices.flags.writeable = False  # so that clones share it
-        self._lookup = lookup.Lookup(
+        choices = lookup.Lookup(
             candidates=kernel.candidates,
             locate=space.locate,
             choices=process.choices,
             by_action=process.by_action,
         )
-        kernel.candidates = Closure(lookup.chosen_candidate, self._lookup)
+        kernel.candidates = Closure(lookup.chosen_candidate, choices)
         super().__init__(rules.model, kernel, "exact")
         self._rules, self._space, self._answer, self._options = rules, space, answer, options
 
@@ -38,8 +41,9 @@ class ExactPolicy(Policy):
             if not isinstance(error.__cause__, lookup.UnsolvedError):
                 raise
             places = np.empty(len(states), np.int64)
-            with self._scratch_lock, kernel_errors():
-                lookup.find_choices(self._lookup, self._kernel.menu, states.copy(), places)
+            kernel: Any = self.kernel()
+            with kernel_errors():
+                lookup.find_choices(kernel.candidates.data, kernel.menu, states.copy(), places)
         unsolved = places < 0
         further = self._solved_from(states[unsolved])
         actions = np.concatenate([super()._act(states[~unsolved]), further])

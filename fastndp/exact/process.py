@@ -10,7 +10,7 @@ import numpy as np
 
 from fastndp_kernels.exact import sweeps
 from fastndp_kernels.exact.listing import SparseRows
-from fastndp_kernels.lowlevel.arrays import Floats, Ints32
+from fastndp_kernels.lowlevel.arrays import Floats, Ints, Ints32
 
 WORK_A_CALL = 2**24  # items that a kernel handles before Python looks for Ctrl-C
 BYTES_A_STATE = 56  # the vectors that an iteration keeps
@@ -61,6 +61,13 @@ class Process(ABC):
 
     def chain(self) -> Chain | None:
         """The process under the last backup's choices; None if that is no quicker to sweep."""
+        return None
+
+    def least_paid(self, starts: Ints) -> float | None:
+        """The smallest size of a cost, 0 aside, that can bear on the start's under the choices.
+
+        Infinite if there is none, and None if that is not known.
+        """
         return None
 
 
@@ -126,3 +133,29 @@ class Tabular(ListedProcess):
             in_pieces(sweeps.expect, picked, costs, discount, values, out)
 
         return Chain(back_up, picked)
+
+    def chosen_matrix(self) -> tuple[Any, Floats]:
+        """The transition matrix and the mean costs under the choices."""
+        from scipy.sparse import csr_array
+
+        (posts, costs), rows = self.chosen(), self._outcomes
+        items = (
+            rows.weights[: rows.count],
+            rows.numbers[: rows.count],
+            rows.firsts[: rows.rows + 1],
+        )
+        matrix = csr_array(items, (rows.rows, self.size))[posts]
+        matrix.sum_duplicates()  # SciPy's search for components never ends on duplicates
+        matrix.eliminate_zeros()
+        return matrix, costs + self._costs[posts]
+
+    def least_paid(self, starts: Ints) -> float:
+        from scipy.sparse.csgraph import dijkstra
+
+        (matrix, costs), listed = self.chosen_matrix(), self.candidates
+        steps = dijkstra(matrix, indices=np.unique(starts), unweighted=True, min_only=True)
+        paid = costs[np.isfinite(steps) & (costs != 0)]
+        if not len(paid):  # then only a gain elsewhere could beat 0
+            every = listed.weights[: listed.count] + self._costs[listed.numbers[: listed.count]]
+            paid = every[every < 0]
+        return float(np.abs(paid).min(initial=np.inf))

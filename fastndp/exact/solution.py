@@ -17,7 +17,16 @@ Rule = TypeVar("Rule")
 
 @dataclass(frozen=True)
 class Solution(Generic[Rule]):
-    """The optimal cost lies within `error_bound` of `cost`."""
+    """The result of `solve` or `solve_arrays`. The optimum lies within `error_bound` of `cost`.
+
+    Attributes
+    ----------
+    cost, error_bound : float
+        For a model of rewards, the cost is minus the reward.
+    policy : Policy, or an array of actions
+    states, values : array
+        The solved states, and each one's value.
+    """
 
     cost: float
     error_bound: float

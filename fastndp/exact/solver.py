@@ -7,29 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastndp.core.evaluation import require_policy
-from fastndp.core.model import BuiltIn, ModelBase, require_states
+from fastndp.core.adoption import AnyPolicy, adopt
+from fastndp.core.failures import kernel_errors
+from fastndp.core.layout import rows_of
+from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
 from fastndp.errors import InputError
-from fastndp.exact.expectation import Supplied
-from fastndp.exact.grids import Grid, lost_sales_grid, machines_grid
+from fastndp.exact.classes import average_cost
+from fastndp.exact.form import ExactForm
 from fastndp.exact.iteration import Answer, Start, iterate
 from fastndp.exact.listing import Rules, tabulate
 from fastndp.exact.options import Options
 from fastndp.exact.policy import ExactPolicy
-from fastndp.exact.process import Process
+from fastndp.exact.process import Process, Tabular
 from fastndp.exact.solution import Solution
 from fastndp.exact.spaces import Space
-from fastndp.models.lost_sales.model import LostSales
-from fastndp.models.machines.model import Machines
-from fastndp.models.retailer import exact as retailer
-from fastndp.models.retailer.model import Retailer
 from fastndp.support.progress import working
 from fastndp.support.schema import named_errors
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.exact.listing import draw_starts
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2
-from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.lowlevel.structs import run_closure
 
 _START_DRAWS = 2**16
 _START_CELLS = 2**24
@@ -44,61 +42,27 @@ class _Starts:
 
 def _starts(model: ModelBase, given: ArrayLike | None) -> _Starts:
     if given is not None:
-        try:
-            state = np.array(given, np.float64).reshape(1, model.public_state_size)
-        except (TypeError, ValueError):
-            raise InputError(f"start: must be {model.public_state_size} numbers") from None
-        require_states(np.isfinite(state), "must not hold NaN or infinity")
-        return _Starts(model.to_kernel_states(state), np.ones(1))
-    draws = 1 if isinstance(model, BuiltIn) else min(_START_DRAWS, _START_CELLS // model.state_size)
-    states = np.zeros((draws, model.state_size))
-    draw_starts(model.dynamics(), Stream(), states)
-    if (states == states[0]).all():
-        return _Starts(states[:1].copy(), np.ones(1))
+        state = rows_of("start", given, model.public_state_size)[0]
+        if len(state) != 1:
+            raise InputError(f"start: must be {model.public_state_size} numbers")
+        return _Starts(model.to_kernel_states(state.copy()), np.ones(1))
+    dynamics, rng = model.dynamics(), Stream()
+    states = np.zeros((1, model.state_size))
+    with kernel_errors():
+        run_closure(dynamics.start, rng, states[0])
+        if not rng.state:  # it drew nothing
+            return _Starts(states, np.ones(1))
+        states = np.zeros((min(_START_DRAWS, _START_CELLS // model.state_size), model.state_size))
+        draw_starts(dynamics, rng, states)
     states, counts = np.unique(states, axis=0, return_counts=True)
     return _Starts(np.ascontiguousarray(states), counts.astype(float))
 
 
-def _outcomes(model: ModelBase) -> tuple[Closure, int] | None:
-    if isinstance(model, Retailer):
-        return retailer.outcomes(model)
-    return model.outcomes()
-
-
-def _rules(model: ModelBase, policy: Policy | None, options: Options) -> Rules:
-    if policy is not None:
-        return Rules(model, policy, _outcomes(model), follows=True)
-    if isinstance(model, Retailer):
-        retailer.require_room(model, options)
-        return Rules(model, retailer.every_control(model), _outcomes(model))
-    if isinstance(model, Machines):
-        model = model.with_keys({"controls": "all"})
-    return Rules(model, Policy.from_parts(model, "controls", model.candidates()), _outcomes(model))
-
-
-def _own_step(rules: Rules, options: Options) -> Grid | Supplied | None:
-    """The process under the model's own expectation step, if it has one that suits."""
-    model = rules.model
-    if (expectation := getattr(model, "expectation", None)) is not None:
-        return None if rules.follows and rules.outcomes else Supplied(rules, expectation, options)
-    if rules.follows:
-        return None
-    fused = options.method in ("auto", "value")
-    if isinstance(model, LostSales):
-        grid = lost_sales_grid(model, options)  # refuses what listing could not hold either
-        return grid if fused else None
-    if isinstance(model, Machines):
-        grid = machines_grid(model, options)
-        if not fused:
-            options.require_room(grid.size, 24 * grid.size << model.machines, "listing ")
-        # Without repairs, states that the start never reaches have average costs of their own.
-        return grid if fused and model.repair > 0 else None
-    return None
-
-
-def _process(rules: Rules, starts: _Starts, options: Options) -> tuple[Process, Space, Start]:
+def _process(
+    form: ExactForm, rules: Rules, starts: _Starts, options: Options
+) -> tuple[Process, Space, Start]:
     weights = starts.counts / starts.counts.sum()
-    if (own := _own_step(rules, options)) is not None:
+    if (own := form.process(rules, options)) is not None:
         numbers = own.space.numbers(starts.states)
         if numbers.min() >= 0:
             return own, own.space, Start(numbers, weights)
@@ -108,7 +72,7 @@ def _process(rules: Rules, starts: _Starts, options: Options) -> tuple[Process, 
         raise InputError(
             f"model: {rules.model.name} does not list its outcomes, so it cannot be solved exactly"
         )
-    process, space, numbers = tabulate(rules, starts.states, options)
+    process, space, numbers = tabulate(rules, starts.states, options, verify=form.verify)
     return process, space, Start(numbers, weights)
 
 
@@ -118,27 +82,11 @@ def _with_start_error(answer: Answer, start: Start, draws: float) -> Answer:
     return replace(answer, error_bound=answer.error_bound + error)
 
 
-def _solve(
-    model: ModelBase,
-    policy: Policy | None,
-    given_start: ArrayLike | None,
-    progress: bool | None,
-    settings: dict[str, Any],
-) -> tuple[Rules, Process, Space, Answer, Options]:
-    if not isinstance(model, ModelBase):
-        raise InputError(
-            f"model: must be a model, not a {type(model).__name__}; solve_arrays takes arrays"
-        )
+def _prepared(model: ModelBase, settings: dict[str, Any]) -> tuple[ExactForm, Options]:
+    require_model(model)
     with named_errors():
         options = Options(**settings).resolved(model.episodic)
-    model.check()
-    rules, starts = _rules(model, policy, options), _starts(model, given_start)
-    with working(progress):
-        process, space, start = _process(rules, starts, options)
-        answer = iterate(process, options, start)
-    if model.episodic or options.discount is not None:
-        answer = _with_start_error(answer, start, starts.counts.sum())
-    return rules, process, space, answer, options
+    return model.exact_form() or ExactForm(model), options
 
 
 def solve(
@@ -151,12 +99,37 @@ def solve(
 ) -> Solution[Policy]:
     """The optimal long-run average cost or, with a discount or episodes, the start's value.
 
-    The settings are `method` ("auto", "value", "policy" or "modified"), `tolerance` (relative),
-    `max_sweeps`, `max_states` and `memory` (bytes). `start` replaces the model's start state.
+    Parameters
+    ----------
+    model : model
+        One that lists its outcomes, or supplies an expectation.
+    discount : float, optional
+    start : array, optional
+        Replaces the model's start state.
+    progress : bool, optional
+    **settings
+        `method` ("auto", "value", "policy" or "modified"), `tolerance` (relative), `max_sweeps`,
+        `max_states` and `memory` (bytes).
+
+    Returns
+    -------
+    Solution
+        With the `cost`, its `error_bound`, the `policy`, and the `states` and their `values`.
+
+    Examples
+    --------
+    >>> solution = fastndp.solve(fastndp.LostSales(lead_time=3))
+    >>> round(solution.cost, 4), solution.policy([4, 5, 6])
+    (6.5314, 6)
     """
-    rules, process, space, answer, options = _solve(
-        model, None, start, progress, {**settings, "discount": discount}
-    )
+    form, options = _prepared(model, {**settings, "discount": discount})
+    controls = form.controls(options)
+    rules, starts = Rules(controls.model, controls, form.outcomes()), _starts(model, start)
+    with working(progress):
+        process, space, first = _process(form, rules, starts, options)
+        answer = iterate(process, options, first)
+    if model.episodic or options.discount is not None:
+        answer = _with_start_error(answer, first, starts.counts.sum())
     policy: Policy = ExactPolicy(rules, process, space, answer, options)
     shown = replace(answer, values=answer.values[space.members()])
     shown.values.flags.writeable = False  # the policy reads them
@@ -167,13 +140,37 @@ def solve(
 
 def exact_cost(
     model: ModelBase,
-    policy: Policy,
+    policy: AnyPolicy,
     discount: float | None = None,
     *,
     start: ArrayLike | None = None,
     progress: bool | None = None,
     **settings: Any,
 ) -> float:
-    """What `solve` gives as the cost, but for this policy. The settings are the same."""
-    require_policy(model, policy)
-    return _solve(model, policy, start, progress, {**settings, "discount": discount})[3].cost
+    """What `solve` gives as the cost, but for this policy.
+
+    Parameters
+    ----------
+    model, discount, start, progress, **settings
+        As for `solve`.
+    policy : Policy or callable
+        As for `evaluate`. It is asked once for each state, so it must not be random.
+
+    Returns
+    -------
+    float
+        The cost from the start. For a model of rewards, it is minus the reward.
+
+    Examples
+    --------
+    >>> model = fastndp.LostSales(lead_time=2)
+    >>> round(fastndp.exact_cost(model, lambda state: max(19 - state.sum(), 0)), 3)
+    6.316
+    """
+    form, options = _prepared(model, {**settings, "discount": discount})
+    rules = Rules(model, adopt(model, policy), form.outcomes(), follows=True)
+    with working(progress):
+        process, _, first = _process(form, rules, _starts(model, start), options)
+        if isinstance(process, Tabular) and not (model.episodic or options.discount is not None):
+            return average_cost(process, options, first)
+        return iterate(process, options, first).cost

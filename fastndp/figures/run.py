@@ -1,27 +1,34 @@
 """The figures of training runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import LogFormatter
 
-from fastndp.errors import InputError
-from fastndp.figures import literal, new_figure, save
+from fastndp.core.adoption import adopt
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy
+from fastndp.errors import InputError, RunError
+from fastndp.exact import Solution, solve
+from fastndp.figures.canvas import (
+    is_wide,
+    known_format,
+    literal,
+    new_figure,
+    save,
+    transitions_axis,
+)
+from fastndp.figures.curves import Curves
 from fastndp.figures.policy import policy_figure
-
-if TYPE_CHECKING:
-    from fastndp.runs.api import Run
+from fastndp.support.schema import Real, parsed
 
 _MARGIN = 0.08
-
-
-def _transitions_axis(axes: Any) -> None:
-    axes.set_xlabel("transitions")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+_QUICK_SOLVE: dict[str, Any] = {"max_states": 100_000, "memory": 1e8, "max_sweeps": 3000}
 
 
 def _draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray) -> None:
@@ -35,10 +42,10 @@ def _draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray) -> None:
     axes.yaxis.set_major_formatter("{x:,.10g}")
 
 
-def weights_figure(runs: Mapping[str, "Run"]) -> Figure:
+def weights_figure(runs: Mapping[str, Curves]) -> Figure:
     """A column for each run. The constant's weight, which can dwarf the rest, is set apart."""
     figure = new_figure(max(4.2 * len(runs), 7), 5.4)
-    constant = int(any(run.record.facts["constant"] for run in runs.values()))
+    constant = int(any(run.constant for run in runs.values()))
     panels = figure.subplots(
         1 + constant, len(runs), sharex=True, squeeze=False, height_ratios=[1, 3][-1 - constant :]
     )
@@ -48,41 +55,67 @@ def weights_figure(runs: Mapping[str, "Run"]) -> Figure:
         if constant:
             _draw_weights(column[0], times, weights[:, :1])
         _draw_weights(column[-1], times, weights[:, constant:])
-        _transitions_axis(column[-1])
+        transitions_axis(column[-1])
     panels[0, 0].set_ylabel("constant")
     panels[-1, 0].set_ylabel("other weights" if constant else "weights")
     return figure
 
 
-def learning_figure(runs: Mapping[str, "Run"]) -> Figure:
+def learning_figure(runs: Mapping[str, Curves], optimum: float | None = None) -> Figure:
     figure, first = new_figure(7, 4.2), next(iter(runs.values()))
-    axes, reward = figure.subplots(), first.description["reward_name"]
+    axes, reward = figure.subplots(), first.reward_name
     sign, shown = -1 if reward else 1, []
     for name, run in runs.items():
         times, cost, se = (run.checks[key] for key in ("transitions", "cost", "cost_se"))
+        cost = np.where(np.isfinite(cost), cost, np.nan)  # some episodes did not finish
         axes.plot(times, sign * cost, marker=".", label=literal(name))
         axes.fill_between(times, sign * cost - se, sign * cost + se, alpha=0.2, linewidth=0)
         shown.append(sign * cost)
-    baseline = first.record.arrays.get("baseline/check_costs")
-    if baseline is not None:
-        axes.axhline(sign * baseline.mean(), color="black", linestyle="--", label="baseline")
-    costs = np.concatenate(shown)
-    if costs.min() > 0 and costs.max() > 5 * costs.min():
+    if first.baseline_costs is not None and np.isfinite(first.baseline_costs).all():
+        axes.axhline(sign * first.baseline_costs.mean(), color="black", ls="--", label="baseline")
+    if optimum is not None:
+        axes.axhline(sign * optimum, color="C2", ls=":", label="optimum (exact)")
+    if is_wide(np.concatenate(shown)):
         axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(LogFormatter())
+        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     axes.set_ylabel(f"{reward or 'cost'} of the greedy policy (± 1 s.e.)")
     axes.set_title("Validation during learning, on the same random numbers")
-    _transitions_axis(axes)
+    transitions_axis(axes)
     axes.legend()
     return figure
 
 
-def draw_run(run: "Run", folder: Path, with_policy: bool) -> list[Path]:
-    if not run.history:
-        raise InputError("this run has no history to draw yet: resume it first")
-    named = {run.description["model"]["name"]: run}
+def _optimum(model: ModelBase | None, given: Any) -> tuple[float | None, Policy | None]:
+    if given is True and model is not None:
+        with suppress(InputError, RunError):
+            given = solve(model, tolerance=1e-5, progress=False, **_QUICK_SOLVE)
+    if isinstance(given, Solution):
+        return given.cost if given.discount in (None, 1) else None, given.policy
+    return None if given is None or isinstance(given, bool) else parsed(
+        "optimum", Real, given
+    ), None
+
+
+def draw_run(
+    named: Mapping[str, Curves],
+    model: ModelBase | None,
+    policies: Mapping[str, Policy | None],
+    report: dict[str, Any],
+    folder: Path,
+    *,
+    over: str | Sequence[str] | None,
+    file_format: str,
+    optimum: Any,
+) -> list[Path]:
+    """Without a model, there is no figure of the policy."""
+    file_format, (cost, optimal) = known_format(file_format), _optimum(model, optimum)
     figures = {"weights": weights_figure(named)}
-    if run.checks:
-        figures["learning"] = learning_figure(named)
-    if with_policy and run.finished and run.model.layout.max_candidates > 1:
-        figures["policy"] = policy_figure(run)
-    return [save(figure, folder / f"{name}.png") for name, figure in figures.items()]
+    if next(iter(named.values())).checks:
+        figures["learning"] = learning_figure(named, cost)
+    if model is not None and model.layout.max_candidates > 1:
+        given = {**policies, "optimum": optimal and adopt(model, optimal)}
+        parts = {report["policy"]: report["parts"], "baseline": report["baseline_parts"]}
+        drawn = {name: policy for name, policy in given.items() if policy}
+        figures["policy"] = policy_figure(model, drawn, {k: v for k, v in parts.items() if v}, over)
+    return [save(figure, folder, name, file_format) for name, figure in figures.items()]

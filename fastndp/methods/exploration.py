@@ -8,7 +8,7 @@ from pydantic import field_validator
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.methods.schedule import Schedule, steady
-from fastndp.support.schema import Schema, key, one_of, unknown
+from fastndp.support.schema import Schema, key, one_of, spelled, unknown
 from fastndp_kernels.engine import exploration
 from fastndp_kernels.lowlevel.arrays import Floats
 from fastndp_kernels.lowlevel.structs import Closure
@@ -76,9 +76,10 @@ class Noise(ExplorationSettings):
 
     def _rule(self, model: ModelBase, levels: Floats) -> str:
         known = [*model.noises(levels), _NEIGHBOURS]
-        if self.rule not in (None, *known):
-            raise InputError(f"exploration.rule: {unknown('rule', str(self.rule), known)}")
-        return self.rule or known[0]
+        rule = spelled(self.rule or known[0], known)
+        if rule not in known:
+            raise InputError(f"exploration.rule: {unknown('rule', rule, known)}")
+        return rule
 
     def check(self, model: ModelBase) -> None:
         self._rule(model, model.first_levels())

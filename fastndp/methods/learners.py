@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fastndp.errors import InputError
+from fastndp.methods.memory import Memory, same_names
 from fastndp.methods.schedule import Schedule, steady
 from fastndp.support import limits
 from fastndp.support.schema import (
@@ -46,21 +47,29 @@ class Prior:
 class Learner:
     update: Closure
     catch_up: Closure
-    memory: dict[str, tuple[Struct, str]]  # the fields that a checkpoint keeps, by name
+    memory: Memory
     gram: Callable[[], Floats2 | None]  # B, if the learner has it
 
     @classmethod
-    def of(cls, module: Any, data: Struct, fields: str, gram: Callable[[], Any]) -> "Learner":
-        memory = {name: (data, name) for name in fields.split()}
+    def of(cls, module: Any, data: Struct, memory: Memory, gram: Callable[[], Any]) -> "Learner":
         return cls(Closure(module.update, data), Closure(module.catch_up, data), memory, gram)
 
 
 class LearnerSettings(Schema):
     discount: Annotated[Fraction, Field(gt=0)] = key(0.99, "α; 1 needs a model whose episodes end")
 
+    skips_zeros: ClassVar[bool] = False  # whether sparse features cost it less
     advice: ClassVar[str] = (
         "lower learner.trace_decay or learner.step, raise learner.ridge, or use fewer features"
     )
+
+    def needs(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """Changes to the other defaults, without which it could not run."""
+        return {}
+
+    @abstractmethod
+    def operations(self, size: int) -> float:
+        """Floating-point ones a transition, with so many features of which none is 0."""
 
     @abstractmethod
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
@@ -76,9 +85,28 @@ def whole_gram(upper: Floats2) -> Floats2:
     return np.triu(upper) + np.triu(upper, 1).T
 
 
+def _in_panels(matrix: Floats2) -> np.ndarray:
+    return matrix.reshape(len(matrix), -1, lspe.LANES).swapaxes(0, 1)
+
+
+def _from_panels(panels: np.ndarray) -> Floats2:
+    return panels.swapaxes(0, 1).reshape(panels.shape[1], -1).copy()
+
+
+class _LspeMemory(Memory):
+    """A file holds plain matrices, however the kernel lays them out."""
+
+    def read(self) -> dict[str, np.ndarray]:
+        saved = super().read()
+        return saved | {name: _from_panels(saved[name]) for name in ("a", "inverse")}
+
+    def write(self, saved: Mapping[str, np.ndarray]) -> None:
+        super().write({**saved, **{name: _in_panels(saved[name]) for name in ("a", "inverse")}})
+
+
 def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
     """The B⁻¹ that the recursion maintains."""
-    inverse = learner.inverse.swapaxes(0, 1).reshape(len(learner.b), -1).copy()
+    inverse = _from_panels(learner.inverse)
     for gain in learner.gains[: learner.count and (learner.count - 1) % lspe.HELD + 1]:
         inverse -= np.outer(gain, gain)
     return inverse[:size, :size]
@@ -95,6 +123,9 @@ class Lspe(_Traced):
 
     advice = "lower learner.delta, learner.step or learner.trace_decay, or use block-lspe"
 
+    def operations(self, size: int) -> float:
+        return 10 * size**2 + 11 * size
+
     def _first_inverse(self, width: int, size: int, prior: Prior | None) -> Floats2:
         """Until there are several transitions a feature, a lightly damped step can blow up."""
         if self.delta or not (prior and prior.count):
@@ -104,9 +135,7 @@ class Lspe(_Traced):
 
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         width = len(weights)
-        first = (
-            self._first_inverse(width, size, prior).reshape(width, -1, lspe.LANES).swapaxes(0, 1)
-        )
+        first = _in_panels(self._first_inverse(width, size, prior))
         data = lspe.Lspe(
             weights=weights,
             step=self.step.kernel(),
@@ -122,8 +151,8 @@ class Lspe(_Traced):
             projections=zeros(2 * lspe.HELD),
         )
         lspe.catch_up(data, True)
-        fields = "a b inverse traces differences gains count"
-        return Learner.of(lspe, data, fields, lambda: np.linalg.inv(lspe_inverse(data, size)))
+        memory = _LspeMemory((data, same_names("a b inverse traces differences gains count")))
+        return Learner.of(lspe, data, memory, lambda: np.linalg.inv(lspe_inverse(data, size)))
 
 
 class Td(_Traced):
@@ -133,6 +162,9 @@ class Td(_Traced):
     )
 
     advice = "lower learner.step"
+
+    def operations(self, size: int) -> float:
+        return 12 * size
 
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         decay = self.discount * self.trace_decay
@@ -145,7 +177,7 @@ class Td(_Traced):
             cautious=self.step is None,
             trace=zeros(len(weights)),
         )
-        return Learner.of(td, data, "trace count", lambda: None)
+        return Learner.of(td, data, Memory((data, same_names("trace count"))), lambda: None)
 
 
 class _Blocked(LearnerSettings):
@@ -154,6 +186,13 @@ class _Blocked(LearnerSettings):
         0.0, "a transition counts (its time / the present time)^fading; 0 forgets nothing"
     )
     ridge: Positive = key(1e-6, "damps each solve, without moving the fixed point")
+
+    skips_zeros = True
+    factoring: ClassVar[float] = 1 / 3  # times the cube of the size: Cholesky's
+
+    def operations(self, size: int) -> float:
+        """A and half of B by matrix products, and a solve a block."""
+        return 3 * size**2 + 6 * size + (self.factoring * size**3 + 4 * size**2) / self.block
 
     def _sums(self, weights: Floats, size: int, step: Schedule, decay: float) -> Sums:
         width = len(weights)
@@ -174,8 +213,8 @@ class _Blocked(LearnerSettings):
             fading=self.fading,
             ridge=self.ridge,
             lstd=False,
-            pivots=zeros(width, np.int32),
-            status=zeros(1, np.int32),
+            pivots=zeros(width, np.int64),
+            status=zeros(1, np.int64),
             nonzero=zeros(width, np.int64),
             lapack=lapack.routines(),
             **arrays,
@@ -183,8 +222,9 @@ class _Blocked(LearnerSettings):
 
 
 def _from_sums(sums: Sums) -> Learner:
-    fields = "a gram b trace traces differences phis held count inherited unsolved"
-    return Learner.of(block, sums, fields, lambda: whole_gram(sums.gram[: sums.size, : sums.size]))
+    keys = "a gram b trace traces differences phis held count inherited unsolved"
+    memory = Memory((sums, same_names(keys)))
+    return Learner.of(block, sums, memory, lambda: whole_gram(sums.gram[: sums.size, : sums.size]))
 
 
 class BlockLspe(_Traced, _Blocked):
@@ -210,6 +250,7 @@ class Lstd(_Traced, _Blocked):
     kind: Literal["lstd"] = "lstd"
 
     advice = "raise learner.block or learner.ridge, or use block-lspe"
+    factoring = 2 / 3
 
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         sums = self._sums(weights, size, steady(1.0), self.discount * self.trace_decay)
@@ -235,6 +276,12 @@ class Returns(_Blocked):
         default = negligible_horizon(self.discount) if self.discount < 1 else None
         return self.horizon or default or _LONGEST_DEFAULT_HORIZON
 
+    def needs(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """A return follows the controls taken, and is lost if a restart cuts it."""
+        restarts = defaults["control"]["restart_every"]
+        spaced = restarts and max(restarts, 4 * self.steps)
+        return {"exploration": {"targets": "taken"}, "control": {"restart_every": spaced}}
+
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         rows = 2 * self.steps
         if rows * len(weights) > limits.ARRAY_CELLS:
@@ -248,9 +295,8 @@ class Returns(_Blocked):
             tails=zeros(rows + 1),
         )
         inner = _from_sums(data.sums)
-        own = {f"window_{name}": (data, name) for name in ("phis", "costs", "held")}
-        update, catch_up = Closure(returns.update, data), Closure(returns.catch_up, data)
-        return Learner(update, catch_up, {**inner.memory, **own}, inner.gram)
+        window = {"window_phis": "phis", "window_costs": "costs", "window_held": "held"}
+        return Learner.of(returns, data, Memory(*inner.memory.groups, (data, window)), inner.gram)
 
 
 AnyLearner = Annotated[LearnerSettings, one_of(BlockLspe, Lspe, Td, Lstd, Returns)]

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fastndp.core.evaluation import require_policy
-from fastndp.core.model import ModelBase
+from fastndp.core.adoption import AnyPolicy, adopt
+from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
 from fastndp.core.simulation import new_simulation, stream_key
 from fastndp.errors import InputError
-from fastndp.support.schema import Count, Fraction, PositiveCount, Schema, key, named_errors
+from fastndp.support.schema import Count, Fraction, PositiveCount, Schema, Seed, key, named_errors
 from fastndp_kernels.engine import rollout as kernels
 from fastndp_kernels.engine.interfaces import Features
 from fastndp_kernels.lowlevel.structs import Closure
@@ -39,26 +39,50 @@ class RolloutSettings(Schema):
         )
         features = Features(score=Closure(kernels.score, data))
         policy = Policy.from_parts(model, "rollout", model.candidates(), features=features)
-        policy.batch = 1
+        policy.batch, policy.paced_by = 1, base
         return policy
 
 
 class _Request(RolloutSettings):
     horizon: PositiveCount
-    seed: Count
+    seed: Seed
 
 
 def rollout(
     model: ModelBase,
-    base: Policy,
+    base: AnyPolicy,
     *,
     horizon: int = 20,
     samples: int = 32,
     discount: float = 1.0,
     seed: int = 1,
 ) -> Policy:
-    """The policy that tries each candidate, follows `base` after it, and takes the cheapest."""
-    require_policy(model, base)
+    """The policy that tries each candidate, follows `base` after it, and takes the cheapest.
+
+    Parameters
+    ----------
+    model : model
+        A built-in model or your own.
+    base : Policy or callable
+        The policy to improve on, as for `evaluate`.
+    horizon, samples : int
+        The steps of each path that is simulated from a candidate, and how many paths.
+    discount : float
+        Within the horizon.
+    seed : int
+
+    Returns
+    -------
+    Policy
+
+    Examples
+    --------
+    >>> model = fastndp.LostSales(lead_time=2)
+    >>> better = fastndp.rollout(model, lambda state: 3, horizon=8, samples=100)
+    >>> better([0, 0]) > 3
+    True
+    """
+    require_model(model)
     with named_errors():
         request = _Request(horizon=horizon, samples=samples, discount=discount, seed=seed)
-    return request.build(model, base, request.seed)
+    return request.build(model, adopt(model, base), request.seed)

@@ -1,26 +1,31 @@
-"""The built-in models. To add one, write its class and list it here."""
+"""The built-in models. To add one, write its folder and name that here. This imports no Numba.
 
-from collections.abc import Mapping
+A folder's `__init__` gives `MODEL`, the name of a class in its `model` module; `PRESETS`; and
+`FEATURES`, any kinds of feature map of its own, as "module.Class".
+"""
+
+from importlib import import_module
 from typing import Any
 
-from fastndp.core.model import BuiltIn
-from fastndp.errors import InputError
-from fastndp.models.lost_sales.model import LostSales
-from fastndp.models.machines.model import Machines
-from fastndp.models.retailer.model import Retailer
-from fastndp.models.tetris.model import Tetris
-from fastndp.support.schema import unknown
+_FOLDERS = [
+    import_module(f"fastndp.models.{name}")
+    for name in ("retailer", "lost_sales", "machines", "tetris")
+]
 
-MODELS: dict[str, type[BuiltIn]] = {
-    model.model_fields["name"].default: model for model in (Retailer, LostSales, Machines, Tetris)
+HOMES = {folder.MODEL: f"{folder.__name__}.model" for folder in _FOLDERS}
+PRESETS: dict[str, dict[str, Any]] = {
+    name: table for folder in _FOLDERS for name, table in folder.PRESETS.items()
 }
 
 
-def built_in(keys: Mapping[str, Any]) -> BuiltIn:
-    """The model that a `[model]` table describes."""
-    name = keys.get("name")
-    if name is None:
-        raise InputError(f"model.name: is required; choose from {', '.join(MODELS)}")
-    if not isinstance(name, str) or name not in MODELS:
-        raise InputError(f"model.name: {unknown('model', name, MODELS)}")
-    return MODELS[name](**keys)
+def model_classes() -> dict[str, Any]:
+    """By the `name` that selects each."""
+    classes = (getattr(import_module(home), name) for name, home in HOMES.items())
+    return {each.model_fields["name"].default: each for each in classes}
+
+
+def feature_kinds() -> list[Any]:
+    places = [f"{each.__name__}.{kind}" for each in _FOLDERS for kind in each.FEATURES]
+    return [
+        getattr(import_module(home), name) for home, _, name in (p.rpartition(".") for p in places)
+    ]

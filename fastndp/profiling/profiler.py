@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from fastndp.cli.tool_wording import profile_text
+from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
-from fastndp.core.policy import kernel_errors
+from fastndp.core.operations import Operations
 from fastndp.core.simulation import Pace
-from fastndp.profiling.operations import Operations, count_operations
-from fastndp.runs.api import Folder, plan
-from fastndp.runs.folder import provenance
+from fastndp.profiling.operations import count_operations
+from fastndp.profiling.text import profile_text
+from fastndp.runs.execution import plan
+from fastndp.support.files import Folder, path_of
+from fastndp.support.machine import one_blas_thread, provenance
 from fastndp.support.progress import bar, working
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
@@ -38,11 +40,11 @@ class Profile:
     def __repr__(self) -> str:
         return profile_text(self.report)
 
-    def plot(self, folder: Folder) -> Path:
-        """Draw the stages into a folder."""
-        from fastndp.figures.profile import draw_profile
+    def plot(self, folder: Folder, *, format: str = "png") -> Path:
+        """Draw the stages into a folder, as "png", "pdf" or "svg"."""
+        from fastndp.profiling.figure import draw_profile
 
-        return draw_profile(self.report, Path(folder).expanduser())
+        return draw_profile(self.report, path_of("folder", folder), format)
 
 
 def measure_peak() -> dict[str, float]:
@@ -134,19 +136,32 @@ def profile(
 ) -> Profile:
     """Time the stages of the loop that `train` would run with these settings, on one core.
 
-    It is timed from its start for a second, or for `transitions` if given and longer.
+    Parameters
+    ----------
+    target, progress, **settings
+        As for `train`. The loop runs for a second, or for `transitions` if given and longer.
+
+    Returns
+    -------
+    Profile
+        Print it for a table. It also has `report` and `plot(folder)`.
+
+    Examples
+    --------
+    >>> list(fastndp.profile("lost-sales").report["stages"])
+    ['candidates', 'scoring', 'update', 'noise']
     """
-    with working(progress), pipeline.one_blas_thread():
+    with working(progress), one_blas_thread():
         with _compilation() as compilation:
-            job = plan(target, settings).job
-            pipeline.prepare(job)
-            plain, watched = Learning(job).sim, Learning(job).sim
+            training = plan(target, settings).training
+            pipeline.prepare(training)
+            plain, watched = Learning(training).sim, Learning(training).sim
             loop.advance(plain, 0)
-        least = job.settings.transitions if "transitions" in settings else 0
+        least = training.settings.transitions if "transitions" in settings else 0
         plain_seconds, watched_seconds, counts = _time_twins(plain, watched, least)
     transitions, rates = plain.time, measure_peak()
     candidates, rows = plain.listed / transitions, plain.listed_rows / transitions
-    work, stages = count_operations(job, rows, candidates), {}
+    work, stages = count_operations(training, rows, candidates), {}
     for name, count in zip(loop.STAGES, counts, strict=True):
         share = count / sum(counts)
         seconds = share * watched_seconds / transitions
@@ -155,13 +170,13 @@ def profile(
             "share": share,
             **_arithmetic(work[name], seconds, rates),
         }
-    table = job.settings.table()
+    table = training.settings.table()
     return Profile(
         {
-            "model": job.model.name,
+            "model": training.model.name,
             "learner": table["learner"]["kind"],
             "feature_kinds": [each["kind"] for each in table["features"]],
-            "features": job.value.size,
+            "features": training.value.size,
             "transitions": transitions,
             "candidates_per_step": candidates,
             "stages": stages,

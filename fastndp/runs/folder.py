@@ -1,108 +1,86 @@
 """A run's folder. docs/runs.md describes the format."""
 
 import json
-import os
-import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from fastndp.errors import InputError, RunError
-from fastndp.support.progress import cores
+from fastndp.errors import InputError
+from fastndp.runs import format_1, format_2
+from fastndp.support.files import own_figures, replacing, write_json
 from fastndp.training.record import Record
 
-FORMAT = 1
-DESCRIPTION, CHECKPOINT, REPORT, _LOCK = "run.json", "checkpoint.npz", "report.json", ".lock"
-_PARTIAL = ".partial"
-_DESCRIPTION_KEYS = {
-    "format",
-    "model",
-    "code",
-    "reward_name",
-    "given_policy",
-    "settings",
-    "versions",
-    "machine",
-}
+FORMAT = 2
+DESCRIPTION, CHECKPOINT, REPORT = "run.json", "checkpoint.npz", "report.json"
+EXTENSION = "extension.npz"  # a longer run under way, beside the finished one
+FIGURES = ("weights", "learning", "policy")
+_DESCRIPTION_KEYS = "format model code reward_name given_policy settings versions machine"
+_READERS = {1: format_1.read, 2: format_2.read}
+Description = dict[str, Any]
 
 
-def provenance() -> dict[str, Any]:
-    import llvmlite.binding as llvm
-
-    packages = ("fastndp", "numba", "llvmlite", "numpy", "scipy", "cmaes")
-    return {
-        "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
-        "machine": {
-            "system": platform.system(),
-            "architecture": platform.machine(),
-            "cpu": llvm.get_host_cpu_name(),
-            "cores": cores(),
-        },
-    }
+def _holds_run(folder: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return set(_DESCRIPTION_KEYS.split()) <= set(
+            json.loads((folder / DESCRIPTION).read_bytes())
+        )
+    return False
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file is either as it was or whole, however the process or the disk fails."""
-    partial = path.with_name(path.name + _PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise RunError(
-            f"cannot write {path}: {error.strerror}. What was saved before is intact."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as file:
-        file.write(json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The operating system frees the lock when its holder dies, so none is ever stale."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another process is writing to {folder}") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    with held:
-        yield
+def require_free(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder in which a new run would replace what it must not."""
+    taken = [
+        name for name in (DESCRIPTION, CHECKPOINT, EXTENSION, REPORT) if (folder / name).exists()
+    ]
+    if taken and not _holds_run(folder):
+        raise InputError(
+            f"{folder} holds a {taken[0]} that is not part of a run: move it, or write elsewhere"
+        )
+    if taken and not overwrite:
+        raise InputError(
+            f"{folder} already holds a run: resume it, choose another folder, or ask to overwrite"
+        )
 
 
 def claim(folder: Path, overwrite: bool) -> None:
     """Make a locked folder ready for a new run. Only a run's own files are ever removed."""
-    files = [folder / name for name in (REPORT, CHECKPOINT, DESCRIPTION)]
-    if not overwrite and any(file.exists() for file in files):
-        raise InputError(
-            f"{folder} already holds a run: resume it, choose another folder, or ask to overwrite"
-        )
-    for file in files:
-        file.unlink(missing_ok=True)
+    require_free(folder, overwrite)
+    if _holds_run(folder):
+        remove_figures(folder)
+    for name in (REPORT, EXTENSION, CHECKPOINT, DESCRIPTION):
+        (folder / name).unlink(missing_ok=True)
 
 
-def write_checkpoint(folder: Path, description: dict[str, Any], record: Record) -> None:
-    identity = {key: description[key] for key in ("model", "settings")}
-    facts = np.array(json.dumps({**record.facts, "made_with": identity}).encode())
-    with replacing(folder / CHECKPOINT) as file:
-        np.savez(file, allow_pickle=False, facts=facts, **record.arrays)
-    if "report" in record.facts:
-        write_json(folder / REPORT, record.facts["report"])
-    else:
-        (folder / REPORT).unlink(missing_ok=True)
+def remove_figures(folder: Path) -> None:
+    for figure in own_figures(folder, FIGURES):
+        figure.unlink()
+
+
+def write_record(path: Path, description: Description, record: Record) -> None:
+    arrays, facts = format_2.written(record)
+    facts["made_with"] = {key: description[key] for key in ("format", "model", "settings")}
+    with replacing(path) as file:
+        np.savez(file, facts=np.array(json.dumps(facts).encode()), **arrays)  # type: ignore[arg-type]
+
+
+def write_report(folder: Path, record: Record) -> None:
+    """Bring the copy in line with the record."""
+    path = folder / REPORT
+    if record.report is None:
+        path.unlink(missing_ok=True)
+        return
+    with suppress(OSError, ValueError):
+        if json.loads(path.read_bytes()) == record.report:
+            return
+    write_json(path, record.report)
+
+
+def write_checkpoint(folder: Path, description: Description, record: Record) -> None:
+    write_record(folder / CHECKPOINT, description, record)
+    write_report(folder, record)
 
 
 @contextmanager
@@ -117,39 +95,60 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> Description:
+    """In today's format, whichever it was written in."""
     path = folder / DESCRIPTION
     if not path.is_file():
         raise InputError(f"{folder} holds no run: it has no {DESCRIPTION}")
     with _reading(path):
         description = json.loads(path.read_bytes())
-        newer = description["format"] > FORMAT
-        if not newer and (missing := _DESCRIPTION_KEYS - description.keys()):
-            raise ValueError(f"it lacks {', '.join(sorted(missing))}")
-    if newer:
-        raise InputError(
-            f"{folder} is in format {description['format']}, newer than this fastndp's "
-            f"({FORMAT}): upgrade fastndp"
-        )
-    return description
+        if description["format"] <= FORMAT:
+            if missing := set(_DESCRIPTION_KEYS.split()) - description.keys():
+                raise ValueError(f"it lacks {', '.join(sorted(missing))}")
+            return _upgraded(description)
+    raise InputError(
+        f"{folder} is in format {description['format']}, newer than this fastndp's "
+        f"({FORMAT}): upgrade fastndp"
+    )
 
 
-def read_record(folder: Path, description: dict[str, Any]) -> Record:
-    """Empty if the run was stopped before its first checkpoint."""
-    path = folder / CHECKPOINT
-    if not path.exists():
-        if (folder / REPORT).exists():
-            raise InputError(f"{folder} is damaged: its {CHECKPOINT} is missing")
-        return Record()
+def _upgraded(description: Description) -> Description:
+    is_first = description.get("format", 1) == 1
+    return {**(format_1.upgraded(description) if is_first else description), "format": FORMAT}
+
+
+def with_transitions(description: Description, transitions: int) -> Description:
+    return {**description, "settings": {**description["settings"], "transitions": transitions}}
+
+
+def read_checkpoint(path: Path, description: Description) -> tuple[Record, int]:
+    """The record, and the transitions in all that its run was to make."""
     with _reading(path), np.load(path, allow_pickle=False) as archive:
         if damaged := archive.zip.testzip():
             raise ValueError(f"{damaged} fails its checksum")
         arrays = dict(archive)
         facts = json.loads(arrays.pop("facts").item())
-        made_with = facts.pop("made_with")
-    with _reading(folder / DESCRIPTION):
-        made_with["settings"]["transitions"] = description["settings"]["transitions"]
-        too_few = description["settings"]["transitions"] < arrays.get("loop/time", 0)
-        if too_few or any(description[key] != made_with[key] for key in made_with):
-            raise ValueError(f"its settings are not those that {CHECKPOINT} was made with")
-    return Record(arrays, facts)
+        made_with = facts["made_with"]
+        record = _READERS[made_with.get("format", 1)](arrays, facts, made_with["settings"])
+        total = made_with["settings"]["transitions"]
+    with _reading(path.with_name(DESCRIPTION)):
+        made_with = with_transitions(_upgraded(made_with), description["settings"]["transitions"])
+        if any(description[key] != made_with[key] for key in made_with):
+            raise ValueError(f"its settings are not those that {path.name} was made with")
+    return record, total
+
+
+def read_run(folder: Path) -> tuple[Description, Record]:
+    """The record is empty if the run was stopped before its first checkpoint."""
+    description = read_description(folder)
+    if not (folder / CHECKPOINT).exists():
+        if (folder / REPORT).exists():
+            raise InputError(f"{folder} is damaged: its {CHECKPOINT} is missing")
+        return description, Record()
+    record, total = read_checkpoint(folder / CHECKPOINT, description)
+    if description["settings"]["transitions"] < record.transitions:
+        raise InputError(
+            f"{folder / DESCRIPTION} is damaged: it asks for fewer transitions than are done"
+        )
+    # An extension that was cut short has not replaced the finished run.
+    return description if record.report is None else with_transitions(description, total), record

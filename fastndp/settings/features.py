@@ -1,9 +1,8 @@
-"""Feature maps. To add one, write its settings class and list it here."""
+"""The kinds of feature map. To add one that suits any model, write its class and list it here."""
 
 from typing import Annotated
 
-from fastndp.models.lost_sales.projection import Projection
-from fastndp.models.retailer.marginal import Marginal
+from fastndp.models import feature_kinds
 from fastndp.support.schema import one_of
 from fastndp.values.features.base import FeatureSettings
 from fastndp.values.features.custom import Custom
@@ -12,5 +11,5 @@ from fastndp.values.features.rbf import Rbf
 from fastndp.values.features.table import Table
 
 AnyFeatures = Annotated[
-    FeatureSettings, one_of(Rbf, Linear, Quadratic, Polynomial, Table, Custom, Marginal, Projection)
+    FeatureSettings, one_of(Rbf, Linear, Quadratic, Polynomial, Table, Custom, *feature_kinds())
 ]

@@ -10,10 +10,10 @@ from typing import Any
 
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
-from fastndp.models import built_in
-from fastndp.settings.presets import PRESETS
-from fastndp.settings.tables import merge
-from fastndp.support.schema import unknown
+from fastndp.models import PRESETS
+from fastndp.models.built_in import built_in
+from fastndp.settings.merging import merge
+from fastndp.support.schema import spelled, unknown
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -28,6 +28,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _preset(name: Any) -> dict[str, Any]:
+    name = spelled(name, PRESETS)
     if not isinstance(name, str) or name not in PRESETS:
         raise InputError(unknown("preset", name, PRESETS))
     return PRESETS[name]
@@ -50,7 +51,7 @@ def nested(dotted: str, value: Any) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """SparseRows, tables and quoted text are TOML. The rest stays text, for the validator to convert."""
+    """Lists, tables and quoted text are TOML. The rest stays text, for the validator to convert."""
     text = text.strip()
     if not text.startswith(("[", "{", '"', "'")):
         return text
@@ -82,8 +83,12 @@ def read_target(
     if not isinstance(keys, Mapping):
         raise InputError("model: should be a table of the model's keys")
     if isinstance(target, ModelBase):
-        return target.with_keys(keys) if keys else target, table
-    return built_in(keys), table
+        model = target.with_keys(keys) if keys else target
+    else:
+        model = built_in(keys)
+    if callable(own := table.get("baseline")) or hasattr(own, "predict"):
+        model = model.with_baseline(table.pop("baseline"))
+    return model, table
 
 
 def import_model(reference: str) -> ModelBase:

@@ -1,15 +1,22 @@
-"""Progress bars, and the number of threads, for the work inside a `with` block."""
+"""Progress reports, and the number of threads, for the work inside a `with` block."""
 
-import os
+import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Annotated, Any
 
-import psutil
+from pydantic import Field
 from tqdm import tqdm
 
-from fastndp.errors import InputError
+from fastndp.support.machine import cores
+from fastndp.support.schema import PositiveCount, parsed
 
+logger = logging.getLogger("fastndp")
+Threads = Annotated[PositiveCount, Field(le=4096)]
+
+_LINE_SECONDS = 30.0
 _shown: ContextVar[bool] = ContextVar("shown", default=True)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -17,8 +24,7 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 @contextmanager
 def working(progress: bool | None = None, threads: int | None = None) -> Iterator[None]:
     """None keeps what an enclosing block chose."""
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 4096):
-        raise InputError(f"threads: should be a whole number from 1 to 4096 (got {threads!r})")
+    threads = None if threads is None else parsed("threads", Threads, threads)
     shown = _shown.set(_shown.get() if progress is None else progress)
     count = _threads.set(threads or _threads.get())
     try:
@@ -28,26 +34,33 @@ def working(progress: bool | None = None, threads: int | None = None) -> Iterato
         _threads.reset(count)
 
 
-def cores() -> int:
-    """The cores that this process may use: a batch job is often given only some."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
 def thread_count() -> int:
     return _threads.get() or cores()
 
 
+class _Lines(tqdm):
+    """For a log file: a plain line now and then, with nothing to move the cursor."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:
+            print(self, file=sys.stderr, flush=True)
+        return False
+
+
 def bar(label: str | None, total: int, unit: str, done: int = 0) -> tqdm:
-    """On standard error, once the work has lasted a second. No label, no bar."""
-    return tqdm(
+    """On standard error, once the work has lasted a while. No label, no bar."""
+    options: dict[str, Any] = {"delay": 1, "mininterval": 0.5}
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    if not on_terminal:
+        options = dict.fromkeys(("delay", "mininterval", "maxinterval"), _LINE_SECONDS)
+        options["bar_format"] = "{desc}: {n_fmt} of {total_fmt}{unit} in {elapsed}"
+    return (tqdm if on_terminal else _Lines)(
         desc=label,
         total=total,
         initial=done,
         unit=f" {unit}",
         unit_scale=total >= 10_000,
-        delay=1,
-        mininterval=0.5,
         leave=False,
-        disable=label is None or not _shown.get(),
+        disable=label is None or not _shown.get() or sys.stderr is None,
+        **options,
     )

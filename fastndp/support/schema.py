@@ -1,9 +1,12 @@
 """The base of all validated settings, and the wording of their errors."""
 
 import difflib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 from pydantic import (
@@ -12,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetPydanticSchema,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -21,16 +25,18 @@ from fastndp.errors import InputError
 
 
 def _number(value: Any) -> Any:
+    """Pydantic would read NumPy's integers through a float, and lose their low bits."""
+    value = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
     return value
 
 
 def _whole_number(value: Any) -> Any:
-    """Let "1.5e6" through as a float; pydantic refuses it then only if it has a fraction."""
+    """Let "1.5e6" through as a decimal; pydantic refuses it then only if it has a fraction."""
     if isinstance(value, str) and "e" in value.lower():
-        with suppress(ValueError):
-            return float(value)
+        with suppress(InvalidOperation):
+            return number if (number := Decimal(value)).adjusted() < 100 else value
     return _number(value)
 
 
@@ -41,11 +47,27 @@ def _listed(value: Any) -> Any:
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(ge=0, le=2**62)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**256)]
 PositiveCount = Annotated[Whole, Field(ge=1, le=2**62)]
 NonNegative = Annotated[Real, Field(ge=0, le=1e20)]
 Positive = Annotated[Real, Field(gt=0, le=1e20)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 AsList = BeforeValidator(_listed)  # arrays and ranges count as lists
+
+
+def spelled(given: Any, known: Iterable[Any]) -> Any:
+    """The known name that `given` is, letter case and separators aside; else `given`."""
+    names = list(known)
+    if not isinstance(given, str) or given in names:
+        return given
+    plain = {re.sub(r"[\s_-]", "", str(name)).casefold(): name for name in names}
+    return plain.get(re.sub(r"[\s_-]", "", given).casefold(), given)
+
+
+def _choices(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def unknown(what: str, name: str, known: Any) -> str:
@@ -83,10 +105,15 @@ class Schema(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
+        if not isinstance(values, dict):
+            return values
+        for key in values:
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
-        return values
+        return {
+            key: spelled(value, _choices(cls.model_fields[key].annotation))
+            for key, value in values.items()
+        }
 
 
 def key(default: Any, description: str, **bounds: Any) -> Any:
@@ -104,7 +131,7 @@ def one_of(*kinds: type[Schema], tag: str = "kind") -> GetPydanticSchema:
         table = {tag: value} if isinstance(value, str) else value
         if not isinstance(table, dict):
             raise ValueError(f"should be a name or a table (got {value!r:.60})")
-        name = table.get(tag, next(iter(by_name)))
+        name = spelled(table.get(tag, next(iter(by_name))), by_name)
         if not isinstance(name, str) or name not in by_name:
             raise ValueError(unknown(tag, name, by_name))
         return by_name[name].model_validate(table)
@@ -114,3 +141,14 @@ def one_of(*kinds: type[Schema], tag: str = "kind") -> GetPydanticSchema:
     )
     schema = core_schema.no_info_plain_validator_function(select, serialization=dump)
     return GetPydanticSchema(lambda *_: schema)
+
+
+def parsed(name: str, kind: Any, value: Any) -> Any:
+    """One value, validated as a key of this name and type would be."""
+    with named_errors(name):
+        return _adapter(kind).validate_python(value)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -13,11 +13,12 @@ from pydantic import Field, TypeAdapter
 
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
-from fastndp.runs.api import plan
-from fastndp.settings.tables import merge
+from fastndp.runs.execution import plan
+from fastndp.settings.merging import merge
 from fastndp.settings.targets import nested
-from fastndp.support.schema import AsList, Count, PositiveCount, Schema, named_errors
+from fastndp.support.schema import AsList, PositiveCount, Schema, Seed, named_errors
 
+TABLES, FIGURES = ("runs.csv", "summary.csv"), ("comparison", "learning")
 _MOST_RUNS = 100_000
 _ARRAYS = (np.ndarray, np.generic, range)
 
@@ -62,7 +63,7 @@ def seed_list(seeds: Any) -> list[int]:
         if isinstance(seeds, str) or not isinstance(seeds, Iterable):
             seeds = range(1, TypeAdapter(PositiveCount).validate_python(seeds) + 1)
         _require_few(len(seeds) if isinstance(seeds, range) else 0)
-        listed = Annotated[list[Count], Field(min_length=1), AsList]
+        listed = Annotated[list[Seed], Field(min_length=1), AsList]
         checked: list[int] = TypeAdapter(listed).validate_python(seeds)
     if len(set(checked)) < len(checked):
         raise InputError("seeds: one is listed twice")

@@ -1,7 +1,5 @@
 """What a sweep found: a row a run, and a summary over the seeds of each setting."""
 
-import csv
-import io
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.core.evaluation import Estimate
+from fastndp.core.estimate import Estimate
 from fastndp.errors import InputError
-from fastndp.runs.api import Folder, Run, load
-from fastndp.runs.folder import replacing
-from fastndp.sweeps.plan import Point, run_name
+from fastndp.runs.api import load
+from fastndp.runs.result import Run
+from fastndp.support.files import Folder, InUseError, csv_text, make_folder, path_of, replacing
+from fastndp.support.progress import logger
+from fastndp.sweeps.plan import TABLES, Point, run_name
 
 Row = dict[str, Any]
-TABLES = ("runs.csv", "summary.csv")
-FIGURES = ("comparison.png", "learning.png")
 
 
 @dataclass(eq=False)
@@ -44,20 +42,6 @@ class SweepRun:
         return "done" if self.report else "failed" if self.error else "waiting"
 
 
-def _cell(value: Any) -> Any:
-    """An apostrophe stops a spreadsheet from reading text as a formula, a number or a date."""
-    if isinstance(value, str) and value and not (value[0].isalpha() or value[0] in "[{"):
-        return "'" + value
-    return value
-
-
-def _write_csv(path: Path, rows: list[Row]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, line) for line in (rows[0], *map(dict.values, rows)))
-    with replacing(path) as file:
-        file.write(text.getvalue().encode(errors="backslashreplace"))
-
-
 def _across_seeds(name: str, reports: list[dict[str, Any]]) -> Row:
     values = np.array([each[name] for each in reports if each.get(name) is not None])
     se = low = high = None
@@ -69,21 +53,28 @@ def _across_seeds(name: str, reports: list[dict[str, Any]]) -> Row:
 
 
 class Sweep:
-    """The result of `fastndp.sweep`. docs/sweeps.md lists the columns."""
+    """The result of `sweep`. docs/sweeps.md lists the columns.
 
-    def __init__(self, trials: list[SweepRun], out: Path | None) -> None:
-        self.trials, self.out = trials, out
+    Attributes
+    ----------
+    rows, summary, failed : list of dict
+        A row a run, a row a setting, and the rows of the runs that failed.
+    report : dict
+    """
+
+    def __init__(self, runs: list[SweepRun], out: Path | None) -> None:
+        self.runs, self.out = runs, out
         self.reused = 0  # runs that an earlier sweep had finished
-        self.measure: str = trials[0].point.description["reward_name"] or "cost"
+        self.measure: str = runs[0].point.description["reward_name"] or "cost"
 
     def __repr__(self) -> str:
-        return f"<sweep of {len(self.trials)} runs, {len(self.failed)} failed>"
+        return f"<sweep of {len(self.runs)} runs, {len(self.failed)} failed>"
 
     @property
     def by_point(self) -> dict[Point, list[SweepRun]]:
         groups = defaultdict(list)
-        for trial in self.trials:
-            groups[trial.point].append(trial)
+        for entry in self.runs:
+            groups[entry.point].append(entry)
         return groups
 
     @property
@@ -91,17 +82,17 @@ class Sweep:
         """A row a run, in the grid's order. `pandas.DataFrame(sweep.rows)` takes them."""
         figures = dict.fromkeys(
             name
-            for trial in self.trials
-            for name, value in (trial.report or {}).items()
+            for entry in self.runs
+            for name, value in (entry.report or {}).items()
             if not isinstance(value, dict | list) and not name.endswith(("parts", "levels"))
         )
         rows = []
-        for trial in self.trials:
-            row = {**trial.point.values, "seed": trial.seed, "status": trial.status}
+        for entry in self.runs:
+            row = {**entry.point.values, "seed": entry.seed, "status": entry.status}
             for name in (name for name in figures if name != "seed"):
                 # `features` in a grid is a kind, and in a report a count.
-                row[f"run_{name}" if name in row else name] = (trial.report or {}).get(name)
-            rows.append({**row, "error": trial.error, "folder": self.out and trial.folder})
+                row[f"run_{name}" if name in row else name] = (entry.report or {}).get(name)
+            rows.append({**row, "error": entry.error, "folder": self.out and entry.folder})
         return rows
 
     @property
@@ -112,13 +103,17 @@ class Sweep:
     def summary(self) -> list[Row]:
         """A row a setting: means over its finished runs, with 95% intervals by Student's t."""
         rows = []
-        for point, trials in self.by_point.items():
-            reports = [trial.report for trial in trials if trial.report]
+        for point, runs in self.by_point.items():
+            reports = [entry.report for entry in runs if entry.report]
             row = {
                 **point.values,
                 "runs": len(reports),
-                "failed": sum(trial.status == "failed" for trial in trials),
+                "failed": sum(entry.status == "failed" for entry in runs),
                 "fell_back": sum(report["returned"] == "baseline" for report in reports),
+                "bounds": sum(
+                    bool(report.get("cost_bound") or report.get("baseline_cost_bound"))
+                    for report in reports
+                ),
             }
             for name in (self.measure, f"baseline_{self.measure}", "saving"):
                 row.update(_across_seeds(name, reports))
@@ -130,7 +125,7 @@ class Sweep:
         """What `fastndp sweep --json` prints."""
         return {
             "measure": self.measure,
-            "keys": list(self.trials[0].point.values),
+            "keys": list(self.runs[0].point.values),
             "summary": self.summary,
             "runs": self.rows,
             "failed": len(self.failed),
@@ -140,19 +135,31 @@ class Sweep:
 
     def run(self, row: int) -> Run:
         """The run behind one of `rows`."""
-        trial = self.trials[row]
-        if not trial.report:
-            raise InputError(f"row {row} has no finished run: {trial.error}")
-        return trial.run or load(Path(str(self.out), trial.folder), trial.point.model)
+        entry = self.runs[row]
+        if not entry.report:
+            raise InputError(f"row {row} has no finished run: {entry.error}")
+        return entry.run or load(Path(str(self.out), entry.folder), entry.point.model)
 
-    def write_tables(self, folder: Folder) -> None:
-        path = Path(folder).expanduser()
-        path.mkdir(parents=True, exist_ok=True)
+    def write_tables(self, folder: Folder, last: bool = True) -> None:
+        """A table that is open elsewhere is skipped; the `last` time, it is written beside it."""
+        path = path_of("folder", folder)
+        make_folder(path)
         for name, rows in zip(TABLES, (self.rows, self.summary), strict=True):
-            _write_csv(path / name, rows)
+            text = csv_text([rows[0], *map(dict.values, rows)])
+            try:
+                with replacing(path / name) as file:
+                    file.write(text)
+                (path / f"latest-{name}").unlink(missing_ok=True)
+            except (InUseError, PermissionError):
+                if last:
+                    with replacing(path / f"latest-{name}") as file:
+                        file.write(text)
+                    logger.warning("%s is open elsewhere: see latest-%s.", path / name, name)
 
-    def plot(self, folder: Folder) -> list[Path]:
-        """Draw the figures that compare the settings into a folder."""
-        from fastndp.figures.sweep import draw_sweep
+    def plot(self, folder: Folder, *, format: str = "png") -> list[Path]:
+        """Draw the figures that compare the settings into a folder, as "png", "pdf" or "svg"."""
+        from fastndp.sweeps.figure import draw_sweep
 
-        return draw_sweep(self, Path(folder).expanduser())
+        groups = zip(self.by_point.items(), self.summary, strict=True)
+        settings = [(point, runs, row) for (point, runs), row in groups]
+        return draw_sweep(self.measure, settings, path_of("folder", folder), format)

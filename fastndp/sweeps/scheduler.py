@@ -1,27 +1,26 @@
 """Train every seed at every point of a grid of settings, doing only what is missing."""
 
-import logging
 import secrets
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field, TypeAdapter
+from typing import Any
 
 from fastndp.core.model import ModelBase
-from fastndp.errors import InputError, RunError
+from fastndp.errors import InputError, RunError, named
 from fastndp.runs import folder as folders
-from fastndp.runs.api import Folder, Run
+from fastndp.runs.result import Run
 from fastndp.settings.targets import read_target
-from fastndp.support.progress import bar, cores, working
-from fastndp.support.schema import PositiveCount, named_errors
-from fastndp.sweeps.plan import label, plan_points, run_name, seed_list
-from fastndp.sweeps.results import FIGURES, TABLES, Sweep, SweepRun
+from fastndp.support.files import Folder, locked, own_figures, path_of, replacing
+from fastndp.support.machine import cores
+from fastndp.support.progress import Threads, bar, logger, working
+from fastndp.support.schema import parsed
+from fastndp.sweeps.plan import FIGURES, TABLES, label, plan_points, run_name, seed_list
+from fastndp.sweeps.results import Sweep, SweepRun
 from fastndp.sweeps.task import Place, Task, pack
-from fastndp.sweeps.workers import describe_failure, open_executor
+from fastndp.sweeps.workers import open_executor
 
 _MARKER = ".sweep"
 _WAIT_SECONDS = 0.25
@@ -33,9 +32,7 @@ def _local_workers(workers: Any, executor: Any) -> int:
         raise InputError("executor: should be a concurrent.futures executor or a Dask address")
     if workers is not None and executor is not None:
         raise InputError("workers: counts local processes, so leave it out with a cluster")
-    with named_errors("workers"):
-        count = TypeAdapter(Annotated[PositiveCount, Field(le=4096)])
-        return count.validate_python(cores() if workers is None else workers)
+    return parsed("workers", Threads, cores() if workers is None else workers)
 
 
 class _Scheduler:
@@ -47,72 +44,72 @@ class _Scheduler:
         self.models = {point: pack(point.model) for point in result.by_point}
 
     def claim(self, out: Path, overwrite: bool) -> None:
-        taken = [name for name in (*TABLES, *FIGURES) if (out / name).exists()]
-        if taken and not (overwrite or (out / _MARKER).exists()):
+        ours = own_figures(out, FIGURES)
+        taken = [out / f"{name}.png" for name in FIGURES]
+        if not (out / _MARKER).exists():
+            taken, ours = [*taken, *(out / name for name in TABLES)], []
+        for path in (path for path in taken if path.exists() and path not in ours):
             raise InputError(
-                f"{out} holds a {taken[0]} that no sweep wrote: "
-                "choose another folder, or ask to overwrite"
+                f"{out} holds a {path.name} that no sweep wrote: move it, or choose another folder"
             )
-        with folders.replacing(out / _MARKER) as file:
+        with replacing(out / _MARKER) as file:
             file.write(self.token)
-        for name in taken:
-            (out / name).unlink()
-        for trial in self.result.trials:
+        for path in ours:
+            path.unlink()
+        for entry in self.result.runs:
             try:
-                if overwrite and (out / trial.folder).exists():
-                    with folders.locked(out / trial.folder):
-                        folders.claim(out / trial.folder, overwrite=True)
-                self._read(trial, out / trial.folder)
+                if overwrite and (out / entry.folder).exists():
+                    with locked(out / entry.folder):
+                        folders.claim(out / entry.folder, overwrite=True)
+                self._read(entry, out / entry.folder)
             except InputError as error:
-                self._fail(trial, InputError(f"{error}. Remove that folder to redo the run."))
-        self.result.reused = sum(trial.status == "done" for trial in self.result.trials)
-        self.result.write_tables(out)
+                self._fail(entry, InputError(f"{error}. Remove that folder to redo the run."))
+        self.result.reused = sum(entry.status == "done" for entry in self.result.runs)
+        self.result.write_tables(out, last=False)
 
-    def _read(self, trial: SweepRun, folder: Path) -> None:
+    def _read(self, entry: SweepRun, folder: Path) -> None:
         if not (folder / folders.DESCRIPTION).exists():
             return
-        description = folders.read_description(folder)
-        run = Run(description, folders.read_record(folder, description), None)
-        if run_name(description) != folder.name:
+        run = Run(*folders.read_run(folder), None)
+        if run_name(run.description) != folder.name:
             raise InputError(f"{folder} now holds a run with other settings")
         if run.finished:
-            trial.report, trial.checks = run.report, run.checks
-            if not (folder / folders.REPORT).exists():  # killed between its last two files
-                folders.write_json(folder / folders.REPORT, run.report)
+            entry.report, entry.checks = run.report, run.checks
+            folders.write_report(folder, run.record)  # it may have been killed before that
 
-    def _fail(self, trial: SweepRun, error: BaseException) -> None:
-        trial.error = describe_failure(error)
-        where = label({**trial.point.values, "seed": trial.seed})
-        logging.getLogger("fastndp").warning("A run failed (%s): %s", where, trial.error)
+    def _fail(self, entry: SweepRun, error: BaseException) -> None:
+        entry.error = named(error)
+        where = label({**entry.point.values, "seed": entry.seed})
+        logger.warning("A run failed (%s): %s", where, entry.error)
 
-    def _task(self, trial: SweepRun) -> Task:
-        place = Place(self.out / trial.folder, self.out / _MARKER, self.token) if self.out else None
-        return Task(trial.description, self.models[trial.point], place)
+    def _task(self, entry: SweepRun) -> Task:
+        place = Place(self.out / entry.folder, self.out / _MARKER, self.token) if self.out else None
+        return Task(entry.description, self.models[entry.point], place)
 
-    def _file(self, trial: SweepRun, future: Future[Any]) -> None:
+    def _file(self, entry: SweepRun, future: Future[Any]) -> None:
         try:
             sent = future.result()
-            run = sent and Run(sent[0], sent[1], trial.point.model)
+            run = sent and Run(sent[0], sent[1], entry.point.model)
             if self.out is None:
-                trial.run, trial.report, trial.checks = run, run.report, run.checks
+                entry.run, entry.report, entry.checks = run, run.report, run.checks
                 return
             if run:
-                run.save(self.out / trial.folder, overwrite=True)  # at most a part of this run
-            self._read(trial, self.out / trial.folder)
-            if not trial.report:
-                raise RunError(f"its worker finished, but {trial.folder} does not show it yet")
+                run.save(self.out / entry.folder, overwrite=True)  # at most a part of this run
+            self._read(entry, self.out / entry.folder)
+            if not entry.report:
+                raise RunError(f"its worker finished, but {entry.folder} does not show it yet")
         except Exception as error:
-            self._fail(trial, error)
+            self._fail(entry, error)
 
     def finish(self, executor: Executor, missing: list[SweepRun]) -> None:
         running: dict[Future[Any], SweepRun] = {}
-        total, next_tables = len(self.result.trials), time.monotonic()
+        total, next_tables = len(self.result.runs), time.monotonic()
         try:
-            for trial in missing:
+            for entry in missing:
                 try:
-                    running[executor.submit(self._task(trial).run)] = trial
+                    running[executor.submit(self._task(entry).run)] = entry
                 except BrokenExecutor as error:
-                    self._fail(trial, error)
+                    self._fail(entry, error)
             with bar("sweeping", total, "runs", total - len(running)) as progress:
                 while running:
                     done, _ = wait(running, _WAIT_SECONDS, FIRST_COMPLETED)
@@ -120,7 +117,7 @@ class _Scheduler:
                         self._file(running.pop(future), future)
                     progress.update(len(done))
                     if done and self.out and time.monotonic() >= next_tables:
-                        self.result.write_tables(self.out)
+                        self.result.write_tables(self.out, last=False)
                         next_tables = time.monotonic() + _TABLE_SECONDS
         finally:
             for future in running:
@@ -142,26 +139,52 @@ def sweep(
 ) -> Sweep:
     """Train each seed (a number n means 1 to n) with each combination of the grid's values.
 
-    The grid's keys are dotted, as in `{"model.stores": [5, 10]}`; `settings` apply to every run.
-    Runs go to `workers` local processes (default: one a core) or to `executor`, which may be a
-    Dask scheduler's address. With `out`, runs, tables and figures are saved there, and runs that
-    it already holds are not done again. A run that fails raises nothing: see `Sweep.failed`.
+    Parameters
+    ----------
+    target : model, str or path
+        As for `train`.
+    grid : dict, optional
+        Lists of values by dotted key, as in `{"model.stores": [5, 10]}`.
+    seeds : int or list of int
+    out : path, optional
+        A folder for runs, tables and figures. Runs that it already holds are not done again.
+    overwrite : bool
+        Do them again.
+    workers : int, optional
+        Local processes; by default one a core.
+    executor : concurrent.futures.Executor or str, optional
+        In their place; a string is a Dask scheduler's address.
+    progress : bool, optional
+    **settings
+        As for `train`, for every run.
+
+    Returns
+    -------
+    Sweep
+        A run that fails raises nothing: see its `failed`.
+
+    Examples
+    --------
+    >>> grid = {"model.lead_time": [1, 2]}
+    >>> result = fastndp.sweep("lost-sales", grid, seeds=2, transitions=10_000, recipe="plain")
+    >>> [row["runs"] for row in result.summary]
+    [2, 2]
     """
     if "seed" in settings:
         raise InputError("seed: a sweep takes seeds")
     workers, chosen = _local_workers(workers, executor), seed_list(seeds)
     points = plan_points(*read_target(target, settings), {} if grid is None else grid, len(chosen))
-    path = None if out is None else Path(out).expanduser().absolute()
+    path = None if out is None else path_of("out", out).absolute()
     result = Sweep([SweepRun(point, seed) for point in points for seed in chosen], path)
     scheduler = _Scheduler(result)
     with (
         working(progress),
         open_executor(executor, workers) as hands,
-        folders.locked(path) if path else nullcontext(),
+        locked(path) if path else nullcontext(),
     ):
         if path:
             scheduler.claim(path, overwrite)
-        scheduler.finish(hands, [trial for trial in result.trials if trial.status == "waiting"])
+        scheduler.finish(hands, [entry for entry in result.runs if entry.status == "waiting"])
         if path:
             result.write_tables(path)
             result.plot(path)

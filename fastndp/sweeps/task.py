@@ -10,16 +10,18 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
-import numba
-from filelock import FileLock
 from numba.extending import is_jitted
 
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError, RunError
 from fastndp.runs import folder as folders
-from fastndp.runs.api import Run
+from fastndp.runs.execution import begin, complete_in
+from fastndp.runs.result import Run
+from fastndp.support.files import locked
+from fastndp.support.machine import provenance
 from fastndp.support.progress import working
 from fastndp.training.record import Record
+from fastndp_kernels.lowlevel.checked import jit_parts, rejitted
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _PROVIDED = {"fastndp", "fastndp_kernels", *sys.stdlib_module_names}
@@ -40,7 +42,7 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # Numba pickles a jitted function by itself, and would name the modules that it uses.
         if is_jitted(value):
-            return numba.njit, (value.py_func,)
+            return rejitted, jit_parts(value)
         return super().reducer_override(value)
 
 
@@ -88,17 +90,18 @@ class Task:
 
     def run(self) -> tuple[dict[str, Any], Record] | None:
         """The finished run, unless it could be written straight to its folder."""
-        description = {**self.description, **folders.provenance()}
+        description = {**self.description, **provenance()}
         here, wanted = (each["versions"]["fastndp"] for each in (description, self.description))
         if here != wanted:
             raise RunError(f"its worker has fastndp {here}, not {wanted}")
         model = pickle.loads(self.model)
         with working(progress=False, threads=1):
             if not (self.place and self.place.is_shared()):
-                return description, Run(description, Record(), model).begin().record
+                return description, begin(Run(description, Record(), model)).record
             folder = self.place.folder
             # A cluster's worker may still be busy with this run for a sweep that was interrupted.
-            with FileLock(folder / ".turn"), folders.locked(folder):
-                record = folders.read_record(folder, description)
-                Run(description, record, model).complete_in(folder, None)
+            with locked(folder, wait=True):
+                is_begun = (folder / folders.DESCRIPTION).exists()
+                record = folders.read_run(folder)[1] if is_begun else Record()
+                complete_in(Run(description, record, model), folder)
         return None

@@ -16,7 +16,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from fastndp.errors import InputError, RunError
+from fastndp.errors import InputError, RunError, named
+from fastndp.support import ONE_BLAS_THREAD
 
 _CONNECT_SECONDS = 10
 
@@ -29,8 +30,8 @@ class _Processes(ThreadPoolExecutor):
         self._by_thread: dict[int, subprocess.Popen[bytes]] = {}
         self._starting, self._stopped = threading.Lock(), False
 
-    def submit(self, function: Callable[..., Any], /, *given: Any, **named: Any) -> Future[Any]:
-        return super().submit(self._call, function, given, named)
+    def submit(self, function: Callable[..., Any], /, *given: Any, **keywords: Any) -> Future[Any]:
+        return super().submit(self._call, function, given, keywords)
 
     def _process(self) -> subprocess.Popen[bytes]:
         with self._starting:
@@ -46,7 +47,7 @@ class _Processes(ThreadPoolExecutor):
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": path, **ONE_BLAS_THREAD},
             )
             return process
 
@@ -79,11 +80,6 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         pass
 
 
-def describe_failure(error: BaseException) -> str:
-    worded = isinstance(error, InputError | RunError)
-    return str(error) if worded else f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
 def _serve() -> None:
     """Answer calls until the parent's end of the pipe closes, which it does however that dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -101,10 +97,10 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     while call := calls.get():
         try:
-            function, given, named = pickle.loads(call)
-            answer = pickle.dumps((function(*given, **named), None))
+            function, given, keywords = pickle.loads(call)
+            answer = pickle.dumps((function(*given, **keywords), None))
         except Exception as error:
-            answer = pickle.dumps((None, describe_failure(error)))
+            answer = pickle.dumps((None, named(error)))
         answers.write(answer)
         answers.flush()
 

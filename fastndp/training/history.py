@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.training.record import Record
+from fastndp.training.record import Arrays
 
 
 class History:
@@ -13,11 +13,10 @@ class History:
     An extended run thins its rows to the longer stride.
     """
 
-    def __init__(self, record: Record, name: str, stride: int, most: int, transitions: int) -> None:
+    def __init__(self, saved: Arrays, stride: int, most: int, transitions: int) -> None:
         while transitions > most * stride:
             stride *= 2
-        self.stride, self._record, self._name = stride, record, name
-        saved = record.group(name)
+        self.stride = stride
         kept = np.flatnonzero(saved.get("transitions", np.zeros(0)) % stride == 0)
         self.rows = [{key: column[row] for key, column in saved.items()} for row in kept]
 
@@ -30,6 +29,6 @@ class History:
     def add(self, time: int, **row: Any) -> None:
         self.rows.append({"transitions": time, **row})
 
-    def store(self) -> None:
+    def columns(self) -> Arrays:
         keys = self.rows[0] if self.rows else ()
-        self._record.put(self._name, {key: [row[key] for row in self.rows] for key in keys})
+        return {key: np.array([row[key] for row in self.rows]) for key in keys}

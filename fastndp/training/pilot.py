@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
-from fastndp.errors import InputError
+from fastndp.core.simulation import new_log, new_simulation, run_to
 from fastndp.methods.learners import Learner, LearnerSettings, Lstd, Returns
-from fastndp.training.record import Training
+from fastndp.training.state import Training
 from fastndp.values.linear import LinearValue
 from fastndp_kernels.engine import interfaces, loop
 from fastndp_kernels.lowlevel.arrays import Floats, zeros
@@ -17,11 +16,11 @@ _RESTART_STATES = 1000
 
 
 def new_learning(
-    basis: LinearValue, weights: Floats, learner: Learner, discount: float
+    value: LinearValue, weights: Floats, learner: Learner, discount: float
 ) -> loop.Learning:
     return loop.Learning(
-        features=basis.kernel,
-        transition=interfaces.Transition(phi=basis.padded(), phi_next=basis.padded()),
+        features=value.kernel,
+        transition=interfaces.Transition(phi=value.padded(), phi_next=value.padded()),
         weights=weights,
         restart_states=zeros((0, 0)),
         update=learner.update,
@@ -30,16 +29,16 @@ def new_learning(
     )
 
 
-def _simulation(job: Training, **parts: object) -> loop.Simulation:
-    settings = job.settings
-    explore = settings.pilot.exploration.build(job.model, job.levels, 1.0)
-    key = stream_key(settings.seed, "pilot")
-    return new_simulation(job.model, job.pilot_policy, key, explore=explore, **parts)  # type: ignore[arg-type]
+def _simulation(training: Training, **parts: object) -> loop.Simulation:
+    settings = training.settings
+    explore = settings.pilot.exploration.build(training.model, training.record.levels, 1.0)
+    key = training.key("pilot")
+    return new_simulation(training.model, training.pilot_policy, key, explore=explore, **parts)  # type: ignore[arg-type]
 
 
-def _fit_weights(job: Training) -> None:
+def _fit_weights(training: Training) -> None:
     """Run the same transitions again, this time through a least-squares learner."""
-    settings, basis, record = job.settings, job.value, job.record
+    settings, value, record = training.settings, training.value, training.record
     pilot, discount = settings.pilot, settings.learner.discount
     fitter: LearnerSettings
     if pilot.fit == "returns":
@@ -47,32 +46,29 @@ def _fit_weights(job: Training) -> None:
     else:
         decay = getattr(settings.learner, "trace_decay", 0.4)
         fitter = Lstd(discount=discount, trace_decay=decay, block=2**62, ridge=1e-3)
-    weights = basis.padded()
-    learner = fitter.build(weights, basis.size, None)
-    learning = new_learning(basis, weights, learner, discount)
+    weights = value.padded()
+    learner = fitter.build(weights, value.size, None)
+    learning = new_learning(value, weights, learner, discount)
     learning.greedy_targets = pilot.exploration.targets == "greedy"
-    run_to(_simulation(job, learning=learning, step=basis.term.step), pilot.transitions, "fitting")
+    charged = {"dynamics": training.model.training_dynamics(), "step": value.step}
+    run_to(_simulation(training, learning=learning, **charged), pilot.transitions, "fitting")
     run_closure(learner.catch_up, False)
-    sums = {name: getattr(*learner.memory[name]) for name in ("a", "b", "gram", "count")}
-    if pilot.fit != "lstd" or settings.weights is not None:
-        sums.update(a=np.zeros((0, 0)), b=np.zeros(0))  # not the sums of these weights' policy
-    record.put("prior", sums)
-    fitted = np.zeros(basis.size) if pilot.fit == "none" else weights[: basis.size]
-    first = fitted if settings.weights is None else basis.padded(settings.weights)[: basis.size]
-    record.put("weights", {"first": first})
+    memory = learner.memory.read()
+    record.prior = {name: memory[name] for name in ("a", "b", "gram", "count")}
+    if pilot.fit != "lstd" or settings.weights is not None:  # not the sums of these weights' policy
+        record.prior |= {"a": np.zeros((0, 0)), "b": np.zeros(0)}
+    fitted = np.zeros(value.size) if pilot.fit == "none" else weights
+    first = fitted if settings.weights is None else value.padded(settings.weights)
+    record.first_weights, record.constant = first[: value.size].copy(), value.constant
 
 
-def run_pilot(job: Training) -> None:
-    settings, model, record = job.settings, job.model, job.record
+def run_pilot(training: Training) -> None:
+    settings, model, record = training.settings, training.model, training.record
     log = new_log(model, settings.pilot.transitions)
-    sim = _simulation(job, log=log)
-    run_to(sim, settings.pilot.transitions, "pilot run")
-    if sim.path and not model.episodic:
-        raise InputError("step() ended an episode: build the model with episodic=True")
-    rng = np.random.default_rng(stream_key(settings.seed, "features"))
-    for at, features in enumerate(settings.features):
-        record.put(f"features/{at}", features.fit(model, log.posts, rng))
+    run_to(_simulation(training, log=log), settings.pilot.transitions, "pilot run")
+    rng = np.random.default_rng(training.key("features"))
+    record.features = [each.fit(model, log.posts, rng) for each in settings.features]
     kept = rng.permutation(len(log.costs))[:_RESTART_STATES]
-    record.put("pilot", {"states": log.states[kept], "posts": log.posts[kept]})
-    record.facts["cost_scale"] = math.sqrt(np.mean(log.costs**2)) or 1.0
-    _fit_weights(job)
+    record.pilot_states, record.pilot_posts = log.states[kept], log.posts[kept]
+    record.cost_scale = math.sqrt(np.mean(log.costs**2)) or 1.0
+    _fit_weights(training)

@@ -1,87 +1,58 @@
 """All that a run has found so far: what a checkpoint holds."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastndp.core.model import ModelBase
-from fastndp.core.policy import Policy
-from fastndp.errors import InputError
-from fastndp.settings.tables import Settings
-from fastndp.values.linear import LinearValue
-from fastndp_kernels.lowlevel.arrays import Floats
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass
 class Record:
-    """Arrays have names like "history/weights"; facts are what JSON can hold."""
+    """Each stage fills in its own fields. A format gives them their keys in a file."""
 
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
-
-    def group(self, name: str) -> dict[str, np.ndarray]:
-        prefix = name + "/"
-        return {key[len(prefix) :]: a for key, a in self.arrays.items() if key.startswith(prefix)}
-
-    def put(self, name: str, arrays: Mapping[str, Any]) -> None:
-        self.arrays.update({f"{name}/{key}": np.array(value) for key, value in arrays.items()})
-
-    def drop(self, name: str) -> None:
-        for key in self.group(name):
-            del self.arrays[f"{name}/{key}"]
-
-
-@dataclass
-class Training:
-    """A run under way. Each property can be asked for once the stage behind it has run."""
-
-    given_model: ModelBase
-    settings: Settings
-    record: Record
-    fixed_policy: Policy | None = None  # the caller's, in place of the baseline, for the pilot run
-    due: Callable[[], bool] = lambda: False  # whether it is time for a checkpoint
-    save: Callable[[], None] = lambda: None
-
-    @property
-    def levels(self) -> Floats:
-        return self.record.arrays["baseline/levels"]
-
-    @cached_property
-    def model(self) -> ModelBase:
-        """With the control ranges that were derived from the baseline."""
-        derived = self.record.facts["derived"]
-        return self.given_model.with_keys(derived) if derived else self.given_model
-
-    @cached_property
-    def baseline(self) -> Policy | None:
-        return self.model.baseline(self.levels)
-
-    @cached_property
-    def value(self) -> LinearValue:
-        maps = self.settings.features
-        fitted = [self.record.group(f"features/{at}") for at in range(len(maps))]
-        basis = LinearValue(self.model, maps, fitted)
-        if len(self.record.arrays.get("weights/first", basis.affects_decisions)) != basis.size:
-            raise InputError("model: its features have changed size since training")
-        return basis
+    # Tuning the baseline
+    levels: Any = None
+    derived_keys: dict[str, Any] | None = None  # of the model, from those levels
+    timescale: int | None = None
+    # The pilot run
+    features: list[Arrays] = field(default_factory=list)
+    pilot_states: Any = None
+    pilot_posts: Any = None
+    prior: Arrays = field(default_factory=dict)
+    cost_scale: float = 1.0  # a step's root-mean-square cost: the unit of all derived costs
+    constant: bool = False  # whether the first weight is an offset
+    first_weights: Any = None
+    # Learning
+    learner: Arrays = field(default_factory=dict)
+    loop: Arrays = field(default_factory=dict)
+    history: Arrays = field(default_factory=dict)
+    checks: Arrays = field(default_factory=dict)
+    contenders: Arrays = field(default_factory=dict)  # each check's weights, and its paths' costs
+    baseline_check_costs: Any = None
+    best: Arrays = field(default_factory=dict)  # of the checks
+    best_learner: Arrays = field(default_factory=dict)
+    recoveries: int = 0
+    divergences: int = 0
+    condition: float | None = None
+    last_weights: Any = None
+    kept_weights: Any = None
+    # The search, selection and the report
+    search_gram: Any = None
+    search_scale: Any = None
+    search_costs: Any = None
+    searched_weights: Any = None
+    final_weights: Any = None
+    searched_kept: bool = False
+    returned: str | None = None
+    report: dict[str, Any] | None = None
 
     @property
-    def cost_scale(self) -> float:
-        """A step's root-mean-square cost in the pilot run: the unit of all derived costs."""
-        return float(self.record.facts["cost_scale"])
+    def transitions(self) -> int:
+        return int(self.loop.get("time", 0))
 
-    def greedy(self, weights: Floats) -> Policy:
-        return self.value.policy(weights, cost_weight=self.settings.cost_weight)
-
-    @property
-    def pilot_policy(self) -> Policy:
-        """Without a baseline, the policy of least immediate cost."""
-        model = self.model
-        return (
-            self.fixed_policy
-            or self.baseline
-            or Policy.from_parts(model, "myopic", model.candidates())
-        )
+    def reopen(self) -> None:
+        """Forget what followed learning, so that more of it can be added."""
+        self.last_weights = self.kept_weights = self.searched_weights = self.final_weights = None
+        self.search_gram = self.search_scale = self.search_costs = self.report = None

@@ -1,54 +1,54 @@
 """Direct search on the policy's weights, by CMA-ES on common random numbers."""
 
+import math
+
 import numpy as np
 
-from fastndp.core.simulation import Sampler, stream_key
+from fastndp.core.timescale import window_of, working_timescale
 from fastndp.methods.learners import whole_gram
 from fastndp.support.progress import bar
-from fastndp.training.record import Training
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2
+from fastndp.training.state import Training
+from fastndp_kernels.lowlevel.arrays import Floats
 
 _FULL_COVARIANCE_UP_TO = 150  # weights
 _PROBES = 8
 _MOST_RESCALINGS = 12
 
 
-def _directions(job: Training) -> Floats2:
-    """Rows that span the weights that affect decisions, scaled by their block of B⁻¹."""
-    arrays, basis = job.record.arrays, job.value
-    gram = whole_gram(arrays.get("search/gram", arrays["prior/gram"])[: basis.size, : basis.size])
-    gram /= np.trace(gram) / basis.size or 1.0
-    free = basis.affects_decisions & (np.diag(gram) > 0)
-    inverse = np.linalg.inv(gram + np.diag(1e-6 * np.diag(gram) + 1e-12))
-    variances, axes = np.linalg.eigh(inverse[np.ix_(free, free)])
-    directions = np.zeros((len(variances), basis.size))
-    directions[:, free] = (axes * np.sqrt(np.abs(variances))).T
-    return directions
-
-
 class _Search:
-    def __init__(self, job: Training) -> None:
-        self.job, self.settings = job, job.settings.search
-        self.centre, self.directions = job.record.arrays["weights/kept"], _directions(job)
-        self.sampler = Sampler(job.model, job.greedy(self.centre), job.value.term.step)
+    def __init__(self, training: Training) -> None:
+        self.training, self.settings, record, size = (
+            training,
+            training.settings.search,
+            training.record,
+            training.value.size,
+        )
+        gram = record.prior["gram"] if record.search_gram is None else record.search_gram
+        self.directions = training.value.directions(whole_gram(gram[:size, :size]))
+        self.centre = record.kept_weights
+        policy = training.greedy(self.centre)
+        self.sampler = training.sampler(policy)
+        self.timescale = max(record.timescale or 0, working_timescale(training.model, policy))
 
     def costs(self, points: np.ndarray, scale: float, generation: int) -> Floats:
         """Each generation has new random numbers, so that none can be overfitted."""
-        growth = 0.25 + 0.75 * max(generation, 0) / max(self.settings.generations - 1, 1)
-        steps = max(round(self.settings.steps * growth), 1)
-        key = stream_key(self.job.settings.seed, "search", generation + 1)
+        training, settings = self.training, self.settings
+        growth = 0.25 + 0.75 * max(generation, 0) / max(settings.generations - 1, 1)
+        steps, paths = max(round(settings.steps * growth), 1), settings.paths
+        window = window_of(training.model, steps, self.timescale, 8 * growth)
+        if not training.model.episodic:  # one long path wastes less on warming up than several
+            paths = math.ceil(paths * steps / window.steps)
+        elif generation < 0:  # or noise would pass for spread
+            paths = max(paths, training.settings.validation.paths)
         weights = self.centre + scale * (points @ self.directions)
-        paths = self.settings.paths
-        if generation < 0 and self.job.model.episodic:  # or noise would pass for spread
-            paths = max(paths, self.job.settings.validation.paths)
-        return self.sampler(key, paths, steps, weights).costs.mean(axis=1)
+        return self.sampler.scores(training.key("search", generation + 1), paths, window, weights)
 
     def first_scale(self) -> float:
         """Double or halve the spread until it costs about as much as the settings ask."""
-        rng = np.random.default_rng(stream_key(self.job.settings.seed, "probes"))
+        rng = np.random.default_rng(self.training.key("probes"))
         probes = rng.standard_normal((_PROBES + 1, len(self.directions)))
         probes[0] = 0
-        scale, factor = self.job.cost_scale / 256, 0.0
+        scale, factor = self.training.record.cost_scale / 256, 0.0
         for _ in range(_MOST_RESCALINGS):
             costs = self.costs(probes, scale, -1)
             narrow = np.median(np.abs(costs[1:] - costs[0])) <= self.settings.spread * abs(costs[0])
@@ -61,15 +61,15 @@ class _Search:
     def run(self) -> Floats:
         from cmaes import CMA, SepCMA  # slow to import, and only needed here
 
-        job, record, settings = self.job, self.job.record, self.settings
-        if "search/scale" not in record.arrays:
-            record.put("search", {"scale": self.first_scale(), "costs": []})
-        scale, history = float(record.arrays["search/scale"]), list(record.arrays["search/costs"])
+        training, record, settings = self.training, self.training.record, self.settings
+        if record.search_scale is None:
+            record.search_scale, record.search_costs = np.array(self.first_scale()), np.zeros(0)
+        scale, history = float(record.search_scale), list(record.search_costs)
         size = len(self.directions)
         optimiser = (CMA if size <= _FULL_COVARIANCE_UP_TO else SepCMA)(
             np.zeros(max(size, 2)),
             1.0,
-            seed=stream_key(job.settings.seed, "cma") % 2**32,
+            seed=training.key("cma") % 2**32,
             population_size=settings.population,
         )
         leaders = []
@@ -80,19 +80,19 @@ class _Search:
                 if generation == len(history):
                     history.append(self.costs(points[:, :size], scale, generation))
                     progress.update()
-                    if job.due():
-                        record.put("search", {"costs": history})
-                        job.save()
+                    if training.due():
+                        record.search_costs = np.array(history)
+                        training.save()
                 optimiser.tell(list(zip(points, history[generation], strict=True)))
                 order = np.argsort(history[generation], kind="stable")
                 leaders.append(points[order[: settings.population // 3], :size].mean(axis=0))
-        record.put("search", {"costs": history})
+        record.search_costs = np.array(history)
         # The late generations jitter about the optimum; their average is nearer to it.
         point = np.mean(leaders[-max(settings.generations // 4, 1) :], axis=0)
         return self.centre + scale * (point @ self.directions)
 
 
-def run_search(job: Training) -> None:
-    search = _Search(job)
+def run_search(training: Training) -> None:
+    search = _Search(training)
     if len(search.directions):
-        job.record.put("weights", {"searched": search.run()})
+        training.record.searched_weights = search.run()

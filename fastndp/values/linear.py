@@ -1,4 +1,4 @@
-"""The features of a run: a constant, if any, then each map's in turn."""
+"""A value that is linear in its features: a constant, if any, then each map's in turn."""
 
 import functools
 from collections.abc import Sequence
@@ -7,14 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastndp.core.model import ModelBase
-from fastndp.core.policy import Policy
+from fastndp.core.policy import Copies, Policy
 from fastndp.errors import InputError
-from fastndp.values.features.base import FeatureSettings, Fitted, Term, require_feature_count
+from fastndp.values.base import ValueFunction
+from fastndp.values.features.base import (
+    FeatureSettings,
+    Fitted,
+    Term,
+    encode_rows,
+    require_feature_count,
+)
 from fastndp_kernels.engine.interfaces import FEATURE_PADDING
-from fastndp_kernels.lowlevel.arrays import Floats, round_up, zeros
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, round_up, zeros
+
+_ROWS = 4096  # encoded at once
 
 
-class LinearValue:
+class LinearValue(ValueFunction):
     def __init__(
         self, model: ModelBase, maps: Sequence[FeatureSettings], fitted: Sequence[Fitted]
     ) -> None:
@@ -26,7 +35,28 @@ class LinearValue:
         )
         self.size = len(self.affects_decisions)
         require_feature_count(self.size)
-        self.kernel = self.term.kernel(self.constant)
+        self.kernel, self.step = self.term.kernel(self.constant), self.term.step
+        self._encoders = Copies(self.term.encode)
+
+    def __call__(self, weights: Floats, posts: Floats2) -> Floats:
+        encode, values = self._encoders.take(), []
+        for first in range(0, max(len(posts), 1), _ROWS):
+            features = encode_rows(
+                encode, posts[first : first + _ROWS].copy(), self.size - self.constant
+            )
+            values.append(np.einsum("ij,j", features, weights[self.constant :]))
+        self._encoders.give_back(encode)
+        return np.concatenate(values) + self.constant * weights[0]
+
+    def directions(self, gram: Floats2) -> Floats2:
+        """They span the weights that affect decisions, scaled by their block of B⁻¹."""
+        gram = gram / (np.trace(gram) / self.size or 1.0)
+        free = self.affects_decisions & (np.diag(gram) > 0)
+        inverse = np.linalg.inv(gram + np.diag(1e-6 * np.diag(gram) + 1e-12))
+        variances, axes = np.linalg.eigh(inverse[np.ix_(free, free)])
+        directions = np.zeros((len(variances), self.size))
+        directions[:, free] = (axes * np.sqrt(np.abs(variances))).T
+        return directions
 
     def padded(self, weights: ArrayLike | None = None) -> Floats:
         result = zeros(round_up(self.size, FEATURE_PADDING))
@@ -37,7 +67,6 @@ class LinearValue:
         return result
 
     def policy(self, weights: ArrayLike, name: str = "learned", cost_weight: float = 1.0) -> Policy:
-        """The greedy policy."""
         padded, own = self.padded(weights), self.term.candidates
         candidates = own(padded) if own else self.model.candidates()
         return Policy.from_parts(

@@ -30,10 +30,15 @@ def _widen(rule: MenuRule, state: Floats, menu: Menu) -> None:
     call(rule.candidates, state, menu)
     if menu.count == 0:
         raise ModelError("candidates() listed no candidate for a state that was reached")
-    menu.chosen = 0
+    nearest = math.inf
     for index in range(menu.count):
-        if abs(menu.actions[index] - menu.action) < abs(menu.actions[menu.chosen] - menu.action):
-            menu.chosen = index
+        distance = abs(menu.actions[index] - menu.action)
+        if menu.vectors.shape[1]:  # the one that was chosen is gone, but where it leads is not
+            distance = 0.0
+            for j in range(len(menu.post)):
+                distance += abs(menu.posts[index, j] - menu.post[j])
+        if distance < nearest:
+            menu.chosen, nearest = index, distance
 
 
 @kernel

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fastndp_kernels.engine.interfaces import (
     CatchUp,
     Dynamics,
@@ -13,16 +11,32 @@ from fastndp_kernels.engine.interfaces import (
     Transition,
     Update,
 )
-from fastndp_kernels.engine.menu import ModelError, clear, least_score, start_scores, take
+from fastndp_kernels.engine.menu import (
+    Menu,
+    ModelError,
+    clear,
+    least_score,
+    start_scores,
+    take,
+    write_action,
+)
 from fastndp_kernels.engine.streams import Stream, integers, subkey
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, dot
+from fastndp_kernels.lowlevel.arrays import (
+    Floats,
+    Floats2,
+    Ints,
+    add_scaled,
+    all_finite,
+    dot,
+    finite,
+)
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct, call, present
 
 STAGES = ("candidates", "scoring", "update", "noise")
 _CANDIDATES, _SCORING, _UPDATE, _NOISE = range(4)
-_START_DAY, _EXPLORATION = -1, -2  # stream indices that no day uses
+START_DAY, _EXPLORATION = -1, -2  # stream indices that no day uses
 
 
 class DivergenceError(ArithmeticError):
@@ -47,10 +61,11 @@ class Learning(Struct):
 
 
 class Log(Struct):
-    """Keeps as many transitions as it has rows for. States and posts may be 0 wide."""
+    """Keeps as many transitions as it has rows for. All but the costs may be 0 wide."""
 
     states: Floats2
     posts: Floats2
+    actions: Floats2
     costs: Floats
     count: int = 0
 
@@ -72,6 +87,8 @@ class Simulation(Struct):
     total_cost: float = 0.0
     listed: int = 0  # candidates in all
     listed_rows: int = 0
+    paid: bool = False  # whether any step's cost was above 0
+    gained: bool = False  # or below
     ended: bool = False
     stop_at_end: bool = False
     stage: int = 0  # index into STAGES, for the sampling profiler
@@ -105,6 +122,14 @@ def _break_near_tie(policy: Policy, threshold: float) -> int:
     return best
 
 
+@kernel
+def _require_finite(menu: Menu) -> None:
+    for index in range(menu.count):
+        take(menu, index)
+        if not (finite(menu.cost) and all_finite(menu.post)):
+            raise ModelError("candidates() gave a cost or a state that is NaN or infinite")
+
+
 @inline
 def choose(policy: Policy) -> None:
     """Take the greedy candidate of the listed ones. Ties go to the first."""
@@ -115,27 +140,28 @@ def choose(policy: Policy) -> None:
         if present(features.score):
             error = call(features.score, menu, policy.weights[features.constant :])
         best, least, close = least_score(menu, 2 * error)
-        if not math.isfinite(least):
-            raise DivergenceError("a candidate's cost or value is not finite")
+        if not finite(least):
+            _require_finite(menu)
+            raise DivergenceError("a candidate's value is not finite")
         if close:
             best = _break_near_tie(policy, least + 2 * error)
     take(menu, best)
 
 
 @kernel
-def decide(policy: Policy, states: Floats2, posts: Floats2, actions: Floats) -> None:
+def decide(policy: Policy, states: Floats2, posts: Floats2, actions: Floats2) -> None:
     """The policy's post-decision state and action for each state."""
     for row in range(len(states)):
         list_candidates(policy, states[row])
         choose(policy)
         copy(policy.menu.post, posts[row])
-        actions[row] = policy.menu.action
+        write_action(policy.menu, policy.menu.chosen, actions[row])
 
 
 @kernel
 def begin_path(sim: Simulation, path: int) -> None:
     sim.path, sim.path_key, sim.day, sim.ended = path, subkey(sim.key, path), 0, False
-    sim.rng.state = subkey(sim.path_key, _START_DAY)
+    sim.rng.state = subkey(sim.path_key, START_DAY)
     call(sim.dynamics.start, sim.rng, sim.state)
 
 
@@ -165,6 +191,14 @@ def _explore_and_update(sim: Simulation) -> None:
         encode(learning.features, menu.post, transition.phi)
     else:
         copy(transition.phi_next, transition.phi)
+
+
+@inline
+def total_of(menu: Menu, cost: float) -> float:
+    """A step's cost with that of the candidate taken."""
+    if not finite(cost + menu.cost):
+        raise ModelError("step() or candidates() gave a cost that is NaN or infinite")
+    return cost + menu.cost
 
 
 @inline
@@ -210,15 +244,18 @@ def advance(sim: Simulation, transitions: int) -> None:
         if logs and log.states.size:
             copy(sim.state, log.states[log.count])
             copy(menu.post, log.posts[log.count])
+            write_action(menu, menu.chosen, log.actions[log.count])
         sim.rng.state = subkey(sim.path_key, sim.day)
         cost, sim.ended = call(sim.dynamics.step, menu.post, sim.rng, sim.state)
-        if not np.isfinite(cost + menu.cost):
-            raise ModelError("step() or candidates() gave a cost that is NaN or infinite")
-        sim.total_cost += cost + menu.cost
+        charged = total_of(menu, cost)
+        add_scaled(sim.dynamics.tally[: menu.parts.shape[1]], 1.0, menu.parts[menu.chosen])
+        sim.total_cost += charged
+        sim.paid |= charged > 0
+        sim.gained |= charged < 0
         sim.day += 1
         sim.time += 1
         if logs:
-            log.costs[log.count] = cost + menu.cost
+            log.costs[log.count] = charged
             log.count += 1
         if learns:
             _after_step(sim, cost)

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import overload_method
+from numba import types
+from numba.extending import overload, overload_method
 
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, constant, zeros
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, constant, fill, sum_of, zeros
 from fastndp_kernels.lowlevel.compiler import inline, inline_view
+from fastndp_kernels.lowlevel.intrinsics import as_sequence
 from fastndp_kernels.lowlevel.simd import (
     copy,
     least,
@@ -43,10 +45,13 @@ class Menu(Struct, type_class=MenuType):
     firsts: Ints  # row r has candidates firsts[r] to firsts[r + 1] - 1
     row_of: Ints
     actions: Floats
+    vectors: Floats2  # each row's action, if actions are vectors; else 0 wide
     costs: Floats
+    parts: Floats2  # of each cost, if the model names any; else 0 wide
     scores: Floats
     lanes: Floats  # 0, 1, 2, ...
     capacity: int
+    width: int  # of the part of a post-decision state that a user's function sees
     action_slot: int  # -1 if the model has none
     post: Floats  # the candidate taken, with its action and immediate cost
     action: float = 0.0
@@ -56,16 +61,27 @@ class Menu(Struct, type_class=MenuType):
     count: int = 0
 
 
-def new_menu(post_size: int, rows: int, candidates: int, action_slot: int) -> Menu:
+def new_menu(
+    post_size: int,
+    rows: int,
+    candidates: int,
+    action_slot: int,
+    action_size: int,
+    parts: int,
+    width: int,
+) -> Menu:
     return Menu(
         posts=zeros((rows, post_size)),
         firsts=zeros(rows + 1, np.int64),
         row_of=zeros(candidates + LANES, np.int64),
         actions=zeros(candidates + LANES),
+        vectors=zeros((rows, action_size if action_size > 1 else 0)),
         costs=zeros(candidates + LANES),
+        parts=zeros((candidates + 1, parts)),
         scores=zeros(candidates + LANES),
         lanes=constant(np.arange(LANES)),
         capacity=candidates,
+        width=width,
         action_slot=action_slot,
         post=zeros(post_size),
     )
@@ -152,14 +168,65 @@ def least_score(menu: Menu, margin: float) -> tuple[int, float, bool]:
     return int(first), smallest + total(check), runner_up - smallest < margin
 
 
+def record_cost(cost: Any, parts: Floats) -> float:
+    """The total of a user's cost, which is a number or has one for each named part.
+
+    It fills `parts`, whose last place takes a cost that is given as one number.
+    """
+    raise NotImplementedError("for compiled code only")
+
+
+@overload(record_cost, strict=False)
+def _record_cost(cost: Any, parts: Any) -> Any:
+    def whole(cost: Any, parts: Floats) -> float:
+        if len(parts):
+            fill(parts, 0.0)
+            parts[-1] = cost
+        return float(cost)
+
+    def in_parts(cost: Any, parts: Floats) -> float:
+        given = as_sequence(cost)
+        if len(given) != len(parts) - 1:
+            raise ModelError("a cost must be one number, or one for each of cost_parts")
+        for index in range(len(given)):
+            parts[index] = given[index]
+        parts[-1] = 0.0
+        return sum_of(parts)
+
+    return whole if isinstance(cost, types.Number | types.Boolean) else in_parts
+
+
 @overload_method(MenuType, "add", strict=False)
 def _add_method(menu: Any, action: Any, cost: Any = 0.0) -> Any:
-    return lambda menu, action, cost=0.0: add(menu, float(action), float(cost))
+    def add_action(menu: Menu, action: Any, cost: Any = 0.0) -> Floats:
+        numbers, vectors = as_sequence(action), menu.vectors
+        if len(numbers) != max(vectors.shape[1], 1):
+            raise ModelError("menu.add needs an action of action_size numbers")
+        total = record_cost(cost, menu.parts[np.uint64(menu.count)])
+        post = add(menu, float(numbers[0]), total)
+        for index in range(vectors.shape[1]):
+            vectors[menu.rows - 1, index] = numbers[index]
+        return post[: menu.width]
+
+    return add_action
 
 
 @overload_method(MenuType, "vary", strict=False)
 def _vary_method(menu: Any, action: Any, cost: Any = 0.0) -> Any:
-    return lambda menu, action, cost=0.0: vary(menu, float(action), float(cost))
+    return lambda menu, action, cost=0.0: vary(
+        menu, float(action), record_cost(cost, menu.parts[np.uint64(menu.count)])
+    )
+
+
+@overload_method(MenuType, "candidate", strict=False)
+def _candidate_method(menu: Any, index: Any) -> Any:
+    def candidate(menu: Menu, index: int) -> Floats:
+        if not 0 <= index < menu.count:
+            raise ModelError("menu.candidate needs an index below menu.count")
+        take(menu, index)
+        return menu.post[: menu.width]
+
+    return candidate
 
 
 @inline
@@ -174,3 +241,19 @@ def take(menu: Menu, index: int) -> None:
     copy(menu.posts[menu.row_of[index]], menu.post)
     if menu.action_slot >= 0:
         menu.post[menu.action_slot] = menu.action
+
+
+@inline
+def keep_only(menu: Menu, index: int) -> None:
+    take(menu, index)
+    copy(menu.vectors[menu.row_of[index]], menu.vectors[0])
+    copy(menu.parts[index], menu.parts[0])
+    clear(menu)
+    copy(menu.post, add(menu, menu.action, menu.cost))
+
+
+@inline
+def write_action(menu: Menu, index: int, action: Floats) -> None:
+    """A candidate's action, as one number or several."""
+    action[0] = menu.actions[index]
+    copy(menu.vectors[menu.row_of[index]], action)

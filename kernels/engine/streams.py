@@ -5,12 +5,9 @@ the same under every policy, however many numbers earlier days used.
 """
 
 import math
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
-from numba.extending import overload_method
 
 from fastndp_kernels.lowlevel.arrays import Floats, Ints32, constant
 from fastndp_kernels.lowlevel.compiler import inline
@@ -25,14 +22,9 @@ class StreamType(StructType):
 
 
 class Stream(Struct, type_class=StreamType):
-    """The `rng` that a model's functions receive. The functions below are also its methods."""
+    """The `rng` that a model's functions receive. `draws` gives it its methods."""
 
     state: int = 0
-
-
-def _method(function: Callable[..., Any]) -> Any:
-    overload_method(StreamType, function.__name__)(wraps(function)(lambda *arguments: function))
-    return inline(function)
 
 
 @inline
@@ -56,52 +48,22 @@ def _next_bits(rng: Stream) -> int:
     return int(np.int64(_mix(state) >> np.uint64(11)))
 
 
-@_method
+@inline
 def uniform(rng: Stream) -> float:
     """Uniform on [0, 1)."""
     return _next_bits(rng) * 2.0**-53
 
 
-@_method
+@inline
 def integers(rng: Stream, count: int) -> int:
     """Uniform on 0, 1, ..., count - 1."""
     return int(uniform(rng) * count)
 
 
-@_method
+@inline
 def normal(rng: Stream) -> float:
     """Standard normal, from two draws (Box and Muller)."""
     return math.sqrt(-2 * math.log(1 - uniform(rng))) * math.cos(2 * math.pi * uniform(rng))
-
-
-@_method
-def choice(rng: Stream, probabilities: Floats) -> int:
-    """An index drawn with the given probabilities, from one draw."""
-    left = uniform(rng)
-    for index in range(len(probabilities) - 1):
-        left -= probabilities[index]
-        if left < 0:
-            return index
-    return len(probabilities) - 1
-
-
-@_method
-def poisson(rng: Stream, mean: float) -> int:
-    """Poisson by inversion, from one draw for each 500 of the mean (e^-mean must not underflow)."""
-    if not 0 <= mean <= 1e9:
-        raise ValueError("rng.poisson needs a mean from 0 to 1e9")
-    count = 0
-    while mean > 0:
-        part = min(mean, 500.0)
-        mean -= part
-        probability, value = math.exp(-part), 0
-        left = uniform(rng) - probability
-        while left >= 0 and probability > 0:
-            value += 1
-            probability *= part / value
-            left -= probability
-        count += value
-    return count
 
 
 @inline
@@ -113,6 +75,7 @@ def jitter(rng: Stream) -> float:
 class GuideTable(Struct):
     """Distributions on 0, 1, 2, ..., sampled by inversion with a guide table (Chen and Asau)."""
 
+    probabilities: Floats
     cumulative: Floats
     guide: Ints32  # a bucket's only value, or the complement of its first if it has several
     values: int
@@ -127,6 +90,7 @@ def guide_table(probabilities: Any, bucket_bits: int = 11) -> GuideTable:
     firsts = np.array([np.searchsorted(row, edges, side="right") for row in cumulative])
     guide = np.where(firsts[:, 1:] == firsts[:, :-1], firsts[:, :-1], ~firsts[:, :-1])
     return GuideTable(
+        probabilities=constant(np.ravel(probabilities)),
         cumulative=constant(cumulative.ravel()),
         guide=constant(guide.ravel(), np.int32),
         values=cumulative.shape[1],

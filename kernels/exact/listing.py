@@ -1,18 +1,14 @@
 """List every state that can be reached, with its candidates and their outcomes."""
 
-import numpy as np
-
 from fastndp_kernels.engine.interfaces import Dynamics, Policy
 from fastndp_kernels.engine.loop import choose, list_candidates
 from fastndp_kernels.engine.menu import ModelError, take
-from fastndp_kernels.engine.outcomes import ListOutcomes, Outcomes
+from fastndp_kernels.engine.outcomes import ListOutcomes, Outcomes, list_outcomes
 from fastndp_kernels.engine.streams import Stream, subkey
 from fastndp_kernels.exact.points import Locate, PointSet, include
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32, finite
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.structs import Struct, call, present
-
-SUM_TOLERANCE = 1e-9  # of probabilities
 
 
 class SparseRows(Struct):
@@ -63,7 +59,7 @@ def _list_candidates(listing: Listing, state: Floats) -> None:
         first, last = menu.chosen, menu.chosen + 1
     for index in range(first, last):
         take(menu, index)
-        if not np.isfinite(menu.cost):
+        if not finite(menu.cost):
             raise ModelError("candidates() gave a cost that is NaN or infinite")
         if present(listing.locate_post):
             post = call(listing.locate_post, menu.post)
@@ -80,17 +76,10 @@ def _list_outcomes(listing: Listing, post: int) -> None:
     listed, scratch = listing.listed, listing.policy.menu.post
     for j in range(len(scratch)):  # a copy, in case the model writes into it
         scratch[j] = listing.posts.points[post, j]
-    listed.count = 0
-    call(listing.list_outcomes, scratch, listed)
-    total = cost = 0.0
+    list_outcomes(listing.list_outcomes, scratch, listed)
+    cost = 0.0
     for index in range(listed.count):
-        if not listed.probabilities[index] >= 0:
-            raise ModelError("outcomes() gave a probability that is negative or NaN")
-        total += listed.probabilities[index]
-    if not abs(total - 1) <= SUM_TOLERANCE:
-        raise ModelError("outcomes() gave probabilities that do not sum to 1")
-    for index in range(listed.count):
-        probability = listed.probabilities[index] / total
+        probability = listed.probabilities[index]
         if probability == 0:
             continue
         cost += probability * listed.costs[index]
@@ -105,8 +94,6 @@ def _list_outcomes(listing: Listing, post: int) -> None:
             cost += probability * listing.solved_values[solved]
         else:
             _append(listing.outcomes, include(listing.states, state), probability)
-    if not np.isfinite(cost):
-        raise ModelError("outcomes() gave a cost that is NaN or infinite")
     listing.post_costs[post] = cost
     _close_row(listing.outcomes)
 

@@ -1,11 +1,10 @@
 """A policy that looks its choice up."""
 
 from fastndp_kernels.engine.interfaces import Candidates
-from fastndp_kernels.engine.menu import Menu, ModelError, add, clear, take
+from fastndp_kernels.engine.menu import Menu, ModelError, clear, keep_only
 from fastndp_kernels.exact.points import Locate
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct, call
 
 
@@ -47,9 +46,7 @@ def chosen_candidate(lookup: Lookup, state: Floats, menu: Menu) -> None:
             "the exact policy met a state that outcomes() never leads to from the start states "
             "that were solved: step() and outcomes() may disagree, or the start differs"
         )
-    take(menu, index)
-    clear(menu)
-    copy(menu.post, add(menu, menu.action, menu.cost))
+    keep_only(menu, index)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from fastndp_kernels.engine.menu import ModelError
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32, finite
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Closure, Struct, signature
@@ -64,7 +64,7 @@ def include(known: PointSet, point: Floats) -> int:
     slot = _slot(known, point)
     if known.slots[slot] == 0:
         for value in point:
-            if not np.isfinite(_key(value)):
+            if not finite(_key(value)):
                 raise ModelError("the model gave a state that holds NaN or infinity")
         copy(point, known.points[known.count])
         known.count += 1

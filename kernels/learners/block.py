@@ -8,9 +8,10 @@ import numpy as np
 from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.engine.loop import DivergenceError
 from fastndp_kernels.engine.schedule import Schedule, value_at
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32, add_scaled
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, add_scaled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.lapack import LOWER, NO, YES, Routines, fortran
+from fastndp_kernels.lowlevel.intrinsics import call_by_reference as fortran
+from fastndp_kernels.lowlevel.lapack import LOWER, NO, YES, Routines
 from fastndp_kernels.lowlevel.simd import copy, decayed, load, store
 from fastndp_kernels.lowlevel.structs import Struct
 
@@ -37,8 +38,8 @@ class Sums(Struct):
     phis: Floats2
     matrix: Floats2  # scratch
     move: Floats  # scratch
-    pivots: Ints32  # scratch
-    status: Ints32  # scratch
+    pivots: Ints  # scratch; like `status`, wide enough for any LAPACK's integers
+    status: Ints  # scratch
     nonzero: Ints  # scratch
     lapack: Routines
     held: int = 0
@@ -77,6 +78,7 @@ def solve(sums: Sums) -> None:
         damping = sums.ridge + _RELATIVE_RIDGE * sums.gram[j, j]
         matrix[j, j] += -damping if sums.lstd else damping
     status, step = sums.status, value_at(sums.step, sums.count)
+    status[0] = 0
     if sums.lstd:
         fortran(sums.lapack.dgesv, size, 1, matrix, stride, sums.pivots, move, stride, status)
     else:

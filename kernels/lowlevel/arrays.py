@@ -19,10 +19,12 @@ Ints2 = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 Ints32 = Annotated[NDArray[np.int32], types.int32[::1]]
 
 _LINE = 64
+_EXPONENT = np.uint64(0x7FF << 52)
 
 
-def array_annotation(array: NDArray[Any]) -> Any:
-    return Annotated[np.ndarray, types.Array(from_dtype(array.dtype), array.ndim, "C")]
+def array_annotation(array: NDArray[Any], readonly: bool) -> Any:
+    kind = types.Array(from_dtype(array.dtype), array.ndim, "C", readonly=readonly)
+    return Annotated[np.ndarray, kind]
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -69,3 +71,25 @@ def dot(left: Floats, right: Floats) -> float:
 def add_scaled(target: Floats, scale: float, source: Floats) -> None:
     for i in range(len(target)):
         target[i] += scale * source[i]
+
+
+@inline
+def sum_of(array: Floats) -> float:
+    total = 0.0
+    for i in range(len(array)):
+        total += array[i]
+    return total
+
+
+@inline
+def finite(value: float) -> bool:
+    """From the bits. Numba's own test is x - x, which reassociation folds to 0."""
+    return bool(np.float64(value).view(np.uint64) & _EXPONENT != _EXPONENT)
+
+
+@inline
+def all_finite(array: Floats) -> bool:
+    found = True
+    for i in range(len(array)):
+        found &= finite(array[i])
+    return found

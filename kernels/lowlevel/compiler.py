@@ -75,8 +75,3 @@ def inline_view(function: Function) -> Function:
     """A helper that returns a view of an array, which Numba allows only with its runtime."""
     options = {**_OPTIONS, "_nrt": True}
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function)
-
-
-def checked(function: Function) -> Function:
-    """A user's function: every index is checked, arithmetic is strict, and nothing is cached."""
-    return numba.njit(nogil=True, boundscheck=True, no_cfunc_wrapper=True)(function)

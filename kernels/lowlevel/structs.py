@@ -88,9 +88,10 @@ class Closure:
 
     function: Any
     data: "Struct"
+    owns: Any = None  # whatever must live as long as it or any copy does
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Closure":
-        return Closure(self.function, copy.deepcopy(self.data, memo))
+        return Closure(self.function, copy.deepcopy(self.data, memo), self.owns)
 
     def address(self, kind: ClosureType) -> int:
         arguments = (self.data._numba_type_, *kind.arguments)

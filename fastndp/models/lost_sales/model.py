@@ -9,29 +9,40 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.special import betainc, pdtr
 
-from fastndp.core.model import (
-    Behaviour,
-    BuiltIn,
-    Layout,
-    LevelRange,
-    ModelBase,
-    dynamics_of,
-    parts_with_fill_rate,
-    require_counts,
-    require_states,
-)
+from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
+from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support import limits
 from fastndp.support.schema import Count, NonNegative, Positive, key
+from fastndp_kernels.engine.actions import ActionRule
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.engine.streams import guide_table
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.models.lost_sales import actions as action_kernels
 from fastndp_kernels.models.lost_sales import dynamics as kernels
 
 
 class LostSales(BuiltIn):
-    """See docs/models.md for the definition."""
+    """One item whose unmet demand is lost (Zipkin, 2008). docs/models.md has the definition.
+
+    Parameters
+    ----------
+    lead_time : int, default 4
+        Days until an order arrives.
+    shortage_cost, holding_cost : float, default 9 and 1
+        Of a unit lost, and of a unit left at the end of a day.
+    demand : "poisson" or "geometric"
+    demand_mean : float, default 5
+
+    Examples
+    --------
+    >>> fastndp.LostSales(lead_time=2).state_names
+    ['on hand', 'due in 1']
+    """
+
+    control_keys = ("lead_time",)
 
     name: Literal["lost-sales"] = "lost-sales"
     lead_time: Annotated[Count, Field(ge=1, le=limits.DELAY)] = key(
@@ -80,9 +91,15 @@ class LostSales(BuiltIn):
         known = np.concatenate([[0], np.cumsum(at_most)])
         return np.interp(stock, np.arange(len(known)), known) + np.maximum(stock - len(at_most), 0)
 
+    @cached_property
+    def _expected_lost(self) -> Floats:
+        """By stock, as tail sums: a difference of means would lose a rare shortage in rounding."""
+        above = np.cumsum(self.demand_probabilities[:0:-1])
+        return np.append(np.cumsum(above)[::-1], 0.0)
+
     def expected_costs(self, stock: np.ndarray) -> Floats:
-        left = self.expected_left(stock)
-        return self.holding_cost * left + self.shortage_cost * (left + self.demand_mean - stock)
+        lost = np.interp(stock, np.arange(len(self._expected_lost)), self._expected_lost)
+        return self.holding_cost * self.expected_left(stock) + self.shortage_cost * lost
 
     @property
     def state_size(self) -> int:
@@ -104,12 +121,25 @@ class LostSales(BuiltIn):
             order_limit=self.order_limit,
             demand=guide_table(self.demand_probabilities),
             probabilities=constant(self.demand_probabilities),
-            expected_cost=constant(self.expected_costs(np.arange(len(self.demand_probabilities)))),
+            expected_lost=constant(self._expected_lost),
+            demand_mean=self.demand_mean,
             tally=zeros(len(kernels.TALLY)),
         )
 
     def dynamics(self) -> Dynamics:
-        return dynamics_of(kernels, self.params())
+        return dynamics_of(kernels.start, kernels.step, self.params())
+
+    def mean_dynamics(self) -> Dynamics:
+        return dynamics_of(kernels.start, kernels.mean_step, self.params())
+
+    def _orders(self, limit: float) -> ActionRule:
+        return action_rule_of(action_kernels, action_kernels.Orders(position_limit=limit), limit)
+
+    def action_rule(self, like: Policy | None = None) -> ActionRule:
+        return self._orders(2.0**53)
+
+    def spaces(self) -> Spaces:
+        return Spaces(self._orders(self.position_limit), (0, self.position_limit))
 
     def candidates(self) -> Closure:
         return Closure(kernels.candidates, self.params())
@@ -135,14 +165,34 @@ class LostSales(BuiltIn):
             "pilot": {"exploration": {"scale": max(0.4 * self.demand_std, 0.7)}},
         }
 
-    def shares_controls_with(self, other: ModelBase) -> bool:
-        return isinstance(other, LostSales) and other.lead_time == self.lead_time
+    def operations(self, rows: float, candidates: float) -> dict[str, float]:
+        return {"candidates": self.lead_time + candidates, "noise": 13}
+
+    def exact_form(self) -> Any:
+        from fastndp.models.lost_sales.exact import Form  # only when it is wanted
+
+        return Form(self)
+
+    @property
+    def cost_parts(self) -> tuple[str, ...]:
+        return kernels.TALLY[:-2]
 
     def parts(self, tally: Floats) -> dict[str, float]:
         return parts_with_fill_rate(kernels.TALLY, tally)
 
-    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
-        return {("stock on hand and due", "order"): (states.sum(axis=1), actions)}
+    @property
+    def state_names(self) -> list[str]:
+        return ["on hand", *(f"due in {days}" for days in range(1, self.lead_time))]
+
+    @property
+    def action_names(self) -> list[str]:
+        return ["order"]
+
+    def measures(self, states: Floats2, actions: Floats2) -> dict[str, np.ndarray]:
+        return {"stock on hand and due": states.sum(axis=1)}
+
+    def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
+        return [(("stock on hand and due",), "order")]
 
     def to_kernel_states(self, states: Floats2) -> Floats2:
         require_counts(states)

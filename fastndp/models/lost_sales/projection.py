@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastndp.core.model import Layout, ModelBase
+from fastndp.core.layout import Layout
+from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.models.lost_sales.model import LostSales
 from fastndp.support.schema import PositiveCount, key

@@ -1,1 +1,4 @@
 """A line of failure-prone machines."""
+
+MODEL, FEATURES = "Machines", ()
+PRESETS = {"machines": {"model": {"name": "machines"}}}

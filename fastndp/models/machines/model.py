@@ -8,23 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fastndp.core.model import (
-    BuiltIn,
-    CompiledSummary,
-    Layout,
-    LevelRange,
-    ModelBase,
-    dynamics_of,
-    parts_with_fill_rate,
-    require_counts,
-    require_states,
-)
+from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
+from fastndp.core.summary import CompiledSummary
+from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support.schema import Count, Fraction, NonNegative, key
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure, Struct
+from fastndp_kernels.models.machines import actions as action_kernels
 from fastndp_kernels.models.machines import dynamics as kernels
+from fastndp_kernels.models.machines import features
 
 _MOST_MACHINES = 16  # a decision has up to 2^machines candidates
 _LARGEST_BUFFER = 1000
@@ -33,7 +28,26 @@ _FLIPS = 0.05  # flags that the noise flips in a day
 
 
 class Machines(BuiltIn):
-    """See docs/machines.md for the definition."""
+    """A line of failure-prone machines with buffers. docs/machines.md has the definition.
+
+    Parameters
+    ----------
+    machines, buffer : int, default 8 and 2
+        The machines in the line, and the most parts in a buffer.
+    failure_working, failure_idle, repair : float, default 0.05, 0.01 and 0.3
+        Daily chances.
+    demand_probability : float, default 0.5
+    holding_cost, shortage_cost : float, default 1 and 40
+    controls : "all" or "release", optional
+        The candidates of a learned policy.
+
+    Examples
+    --------
+    >>> round(fastndp.solve(fastndp.Machines(machines=2)).cost, 4)
+    3.4836
+    """
+
+    control_keys = ("machines", "buffer")
 
     name: Literal["machines"] = "machines"
     machines: Annotated[Count, Field(ge=1, le=_MOST_MACHINES)] = key(8, "machines in the line")
@@ -74,7 +88,14 @@ class Machines(BuiltIn):
         )
 
     def dynamics(self) -> Dynamics:
-        return dynamics_of(kernels, self.params())
+        return dynamics_of(kernels.start, kernels.step, self.params())
+
+    def mean_dynamics(self) -> Dynamics:
+        return dynamics_of(kernels.start, kernels.mean_step, self.params())
+
+    def spaces(self) -> Spaces:
+        rule = action_rule_of(action_kernels, self.params(), [1] * self.machines)
+        return Spaces(rule, (0, np.repeat([self.buffer, 1], self.machines)))
 
     def candidates(self) -> Closure:
         listing = kernels.releases if self.controls == "release" else kernels.candidates
@@ -99,13 +120,12 @@ class Machines(BuiltIn):
         flips = kernels.Flips(model=self.params(), probability=_FLIPS / count, machines=count)
         return {"flags": lambda: Closure(kernels.flip, flips)}
 
-    def _view(self, encode: object, score: object, data: Struct, count: int) -> CompiledSummary:
-        step = Closure(kernels.mean_cost_step, self.params())
-        return CompiledSummary(Closure(encode, data), count, score=Closure(score, data), step=step)
+    def _summary(self, encode: object, score: object, data: Struct, count: int) -> CompiledSummary:
+        return CompiledSummary(Closure(encode, data), count, score=Closure(score, data))
 
     def _pairs(self) -> CompiledSummary:
         size, width = self.machines, 2 * self.buffer + 1
-        pairs = kernels.Pairs(
+        pairs = features.Pairs(
             model=self.params(),
             width=width,
             plain=zeros(size, np.int64),
@@ -114,19 +134,19 @@ class Machines(BuiltIn):
             chance=zeros(size),
         )
         count = size * width + math.comb(size, 2) * width**2
-        return self._view(kernels.encode_pairs, kernels.score_pairs, pairs, count)
+        return self._summary(features.encode_pairs, features.score_pairs, pairs, count)
 
     def _echelons(self) -> CompiledSummary:
         most = min(self.machines + 2 * self.buffer, _MOST_PARTS)
-        terms = kernels.ECHELON_TERMS * self.machines
-        echelons = kernels.Echelons(
+        terms = features.ECHELON_TERMS * self.machines
+        echelons = features.Echelons(
             model=self.params(), most=most, places=zeros(terms, np.int64), values=zeros(terms)
         )
         widths = np.minimum(self.buffer * np.arange(self.machines + 1), most) + 1
         count = int(2 * widths[1:].sum() + widths[:-1].sum()) + 4 * self.machines
-        return self._view(kernels.encode_echelons, kernels.score_echelons, echelons, count)
+        return self._summary(features.encode_echelons, features.score_echelons, echelons, count)
 
-    def views(self) -> Mapping[str, Callable[[], CompiledSummary]]:
+    def own_summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:
         return {"echelons": self._echelons, "pairs": self._pairs}
 
     def defaults(self) -> dict[str, Any]:
@@ -139,9 +159,32 @@ class Machines(BuiltIn):
             "search": {"generations": 30, "paths": 2, "steps": 10_000, "spread": 0.015},
         }
 
-    def shares_controls_with(self, other: ModelBase) -> bool:
-        line = (self.machines, self.buffer)
-        return isinstance(other, Machines) and (other.machines, other.buffer) == line
+    def exact_form(self) -> Any:
+        from fastndp.models.machines.exact import Form  # only when it is wanted
+
+        return Form(self)
+
+    def _numbered(self, *words: str) -> list[str]:
+        return [f"{word} {number + 1}" for word in words for number in range(self.machines)]
+
+    @property
+    def state_names(self) -> list[str]:
+        return self._numbered("stock", "up")
+
+    @property
+    def action_names(self) -> list[str]:
+        return self._numbered("work")
+
+    def measures(self, states: Floats2, actions: Floats2) -> dict[str, np.ndarray]:
+        stocks, up = np.hsplit(states, 2)
+        return {"parts in the line": stocks.sum(axis=1), "machines up": up.sum(axis=1)}
+
+    def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
+        return [(("parts in the line", "machines up"), "work 1")]
+
+    @property
+    def cost_parts(self) -> tuple[str, ...]:
+        return kernels.TALLY[:-2]
 
     def parts(self, tally: Floats) -> dict[str, float]:
         return parts_with_fill_rate(kernels.TALLY, tally)
@@ -159,5 +202,5 @@ class Machines(BuiltIn):
     def require_posts(self, posts: Floats2) -> None:
         self._require(posts, kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
 
-    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
+    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
         return (posts[:, self.machines :] == kernels.WORKED).astype(np.int64)

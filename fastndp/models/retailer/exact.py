@@ -5,9 +5,10 @@ import math
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
-from fastndp.core.model import Layout
+from fastndp.core.layout import Layout
 from fastndp.core.policy import Policy
 from fastndp.errors import InputError
+from fastndp.exact.form import ExactForm
 from fastndp.exact.options import Options
 from fastndp.models.retailer.model import Retailer
 from fastndp.support import limits
@@ -88,3 +89,14 @@ def outcomes(model: Retailer) -> tuple[Closure, int]:
         specials=zeros((2, specials)),
     )
     return Closure(kernels.outcomes, day), most
+
+
+class Form(ExactForm):
+    model: Retailer
+
+    def controls(self, options: Options) -> Policy:
+        require_room(self.model, options)
+        return every_control(self.model)
+
+    def outcomes(self) -> tuple[Closure, int]:
+        return outcomes(self.model)

@@ -5,9 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from fastndp.core.model import Layout, ModelBase
+from fastndp.core.layout import Layout
+from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.models.retailer.model import Retailer
+from fastndp.support.schema import key
 from fastndp.values.features.base import (
     FeatureSettings,
     Fitted,
@@ -67,7 +69,10 @@ class _Shape:
 class Marginal(FeatureSettings):
     kind: Literal["marginal"] = "marginal"
 
-    chooses_controls = True
+    unit_moves: bool = key(True, "finish each control unit by unit, so that tied stores can part")
+
+    def chooses_controls(self, model: ModelBase) -> bool:
+        return True
 
     def check(self, model: ModelBase) -> None:
         shape = _Shape(model)
@@ -107,6 +112,7 @@ class Marginal(FeatureSettings):
                 lowest_position=lowest,
                 highest_position=highest,
                 highest_store=min(float(fitted["store"]), retailer.store_capacity),
+                unit_moves=self.unit_moves,
                 ramp=constant(np.arange(marginal.LEVELS), np.float32),
                 slopes=zeros(retailer.stores),
                 orders=zeros(2 * marginal.LEVELS, np.float32),

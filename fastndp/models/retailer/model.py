@@ -10,40 +10,27 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.special import comb, ndtr
 
-from fastndp.core.model import (
-    Behaviour,
-    BuiltIn,
-    CompiledSummary,
-    Layout,
-    LevelRange,
-    ModelBase,
-    dynamics_of,
-    parts_with_fill_rate,
-    require_counts,
-    require_states,
-)
+from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
+from fastndp.core.summary import CompiledSummary
+from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support import limits
 from fastndp.support.schema import AsList, Count, Fraction, NonNegative, Real, key
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.engine.streams import GuideTable, guide_table
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, round_up, zeros
 from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.models.retailer import actions as action_kernels
 from fastndp_kernels.models.retailer import dynamics as kernels
 
 _Delay = Annotated[Count, Field(le=limits.DELAY)]
 _Capacity = Annotated[Count, Field(le=limits.CAPACITY)]
 _Grid = Annotated[Annotated[tuple[_Capacity, ...], Field(min_length=1)] | None, AsList]
 _GRID_POINTS = 11
+_WAREHOUSE_POSITION = "warehouse on hand and due, after shipping"
+_STORE_POSITION = "store 1 on hand and due"
 _MARGINAL_DELAYS = 30  # in all; beyond, the marginal features would number about a thousand
-_CONTROL_KEYS = {
-    "stores",
-    "warehouse_delay",
-    "store_delay",
-    "production_capacity",
-    "warehouse_capacity",
-    "store_capacity",
-}
 
 
 @cache
@@ -61,7 +48,35 @@ def _spaced(low: float, high: float) -> list[int]:
 
 
 class Retailer(BuiltIn):
-    """The defaults are the 33-variable problem. See docs/models.md for the definition."""
+    """One warehouse that feeds stores; by default, 33 variables. docs/models.md has the definition.
+
+    Parameters
+    ----------
+    stores, warehouse_delay, store_delay : int, default 10, 2 and 2
+    production_capacity, warehouse_capacity, store_capacity : int, default 100, 1000 and 100
+    wait_probability : float, default 0.8
+        The chance that an unserved customer waits for a special delivery.
+    special_delivery_cost, shortage_cost : float, default 0 and 60
+    warehouse_storage_cost, store_storage_cost : float, default 3
+    demand_mean, demand_std : float, default 5 and 14
+    storage_charged : "end_of_day" or "after_demand"
+    warehouse_levels, store_levels : list of int, optional
+        The grid of order-up-to controls.
+
+    Examples
+    --------
+    >>> fastndp.Retailer(stores=12).state_size
+    39
+    """
+
+    control_keys = (
+        "stores",
+        "warehouse_delay",
+        "store_delay",
+        "production_capacity",
+        "warehouse_capacity",
+        "store_capacity",
+    )
 
     name: Literal["retailer"] = "retailer"
     stores: Annotated[Count, Field(ge=1, le=limits.STORES)] = key(10, "number of stores")
@@ -136,7 +151,14 @@ class Retailer(BuiltIn):
         )
 
     def dynamics(self) -> Dynamics:
-        return dynamics_of(kernels, self.params())
+        return dynamics_of(kernels.start, kernels.step, self.params())
+
+    def spaces(self) -> Spaces:
+        highest = [self.production_capacity] + [self.store_capacity] * self.stores
+        at_warehouse = np.arange(self.state_size) <= self.warehouse_delay
+        capacities = np.where(at_warehouse, self.warehouse_capacity, self.store_capacity)
+        rule = action_rule_of(action_kernels, self.params(), highest)
+        return Spaces(rule, (0, capacities), joint=False)
 
     def candidates(self) -> Closure:
         model = self.with_control_ranges(self._needed_levels())
@@ -196,7 +218,7 @@ class Retailer(BuiltIn):
             "levels": lambda: Closure(kernels.redraw_levels, self._s_type(levels)),
         }
 
-    def views(self) -> Mapping[str, Callable[[], CompiledSummary]]:
+    def own_summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:
         size = self.warehouse_delay + self.store_delay + 2
         return {
             "totals": lambda: CompiledSummary(
@@ -221,24 +243,44 @@ class Retailer(BuiltIn):
             "search": {"generations": min(45 + 5 * self.stores, 80), "steps": steps},
         }
 
-    def shares_controls_with(self, other: ModelBase) -> bool:
-        mine, theirs = self.keys(), other.keys()
-        return all(mine[name] == theirs.get(name) for name in ("name", *_CONTROL_KEYS))
+    def operations(self, rows: float, candidates: float) -> dict[str, float]:
+        listing = self.stores * (self.store_delay + 6 * rows) + 3 * candidates
+        return {"candidates": listing, "noise": 10 * self.stores + 20}
+
+    def exact_form(self) -> Any:
+        from fastndp.models.retailer.exact import Form  # only when it is wanted
+
+        return Form(self)
+
+    @property
+    def cost_parts(self) -> tuple[str, ...]:
+        return kernels.TALLY[:-2]
 
     def parts(self, tally: Floats) -> dict[str, float]:
         return parts_with_fill_rate(kernels.TALLY, tally)
 
-    def behaviour(self, states: Floats2, actions: np.ndarray) -> Behaviour:
+    @property
+    def state_names(self) -> list[str]:
+        stores = [(f"store {number + 1}", self.store_delay) for number in range(self.stores)]
+        return [
+            f"{site} due in {days}" if days else f"{site} on hand"
+            for site, delay in (("warehouse", self.warehouse_delay), *stores)
+            for days in range(delay + 1)
+        ]
+
+    @cached_property
+    def action_names(self) -> list[str]:
+        return ["order", *(f"shipment {number + 1}" for number in range(self.stores))]
+
+    def measures(self, states: Floats2, actions: Floats2) -> dict[str, np.ndarray]:
         first = self.warehouse_delay + 1
-        warehouse = states[:, :first].sum(axis=1) - actions[:, 1:].sum(axis=1)
-        store = states[:, first : first + self.store_delay + 1].sum(axis=1)
         return {
-            ("warehouse stock on hand and due, after shipping", "order"): (
-                warehouse,
-                actions[:, 0],
-            ),
-            ("first store's stock on hand and due", "its shipment"): (store, actions[:, 1]),
+            _WAREHOUSE_POSITION: states[:, :first].sum(axis=1) - actions[:, 1:].sum(axis=1),
+            _STORE_POSITION: states[:, first : first + self.store_delay + 1].sum(axis=1),
         }
+
+    def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
+        return [((_WAREHOUSE_POSITION,), "order"), ((_STORE_POSITION,), "shipment 1")]
 
     def to_kernel_states(self, states: Floats2) -> Floats2:
         require_counts(states)
@@ -257,7 +299,7 @@ class Retailer(BuiltIn):
         )
         return states
 
-    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
+    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
         result = (posts - states).take(self.last_slots, axis=1).astype(np.int64)
         if self.warehouse_delay == 0:
             result[:, 0] += result[:, 1:].sum(axis=1)

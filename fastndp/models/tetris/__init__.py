@@ -1,1 +1,4 @@
 """Tetris."""
+
+MODEL, FEATURES = "Tetris", ()
+PRESETS = {"tetris": {"model": {"name": "tetris"}}}

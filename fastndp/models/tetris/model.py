@@ -9,17 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, FiniteFloat, TypeAdapter
 
-from fastndp.core.model import BuiltIn, CompiledSummary, Layout, dynamics_of, require_states
+from fastndp.core.layout import Layout, require_states, rows_of
+from fastndp.core.model import Spaces
 from fastndp.core.policy import Policy
+from fastndp.core.summary import CompiledSummary
 from fastndp.errors import InputError
+from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of
 from fastndp.support.schema import AsList, Count, key, named_errors
-from fastndp.values.features.base import encode_rows, find_view
+from fastndp.values.features.base import encode_rows
 from fastndp.values.features.custom import Custom
 from fastndp.values.linear import LinearValue
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, round_up, zeros
 from fastndp_kernels.lowlevel.bits import LANES
 from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.models.tetris import actions as action_kernels
 from fastndp_kernels.models.tetris import dynamics as kernels
 from fastndp_kernels.models.tetris import features as tetris_features
 
@@ -68,8 +72,20 @@ def _groups(width: int) -> np.ndarray:
 
 
 class Tetris(BuiltIn):
-    """See docs/tetris.md for the definition."""
+    """Tetris without preview, scored in lines. docs/tetris.md has the definition.
 
+    Parameters
+    ----------
+    width, height : int, default 10
+        The full game is 10 by 20.
+
+    Examples
+    --------
+    >>> fastndp.Tetris(height=20).public_state_size
+    201
+    """
+
+    control_keys = ("width", "height")
     episodic: ClassVar[bool] = True
     reward_name: ClassVar[str | None] = "lines"
     default_summary: ClassVar[str | None] = "bertsekas"
@@ -107,10 +123,39 @@ class Tetris(BuiltIn):
             lanes=zeros(kernels.GROUPS * LANES, np.int16),
         )
 
-    def dynamics(self, ends_early: bool = True) -> Dynamics:
-        params = self.params()
-        params.ends_early = ends_early
-        return dynamics_of(kernels, params)
+    def dynamics(self) -> Dynamics:
+        return dynamics_of(kernels.start, kernels.step, self.params())
+
+    def spaces(self) -> Spaces:
+        listed = placements(self.width)[:, None]  # piece, action, placement, (rotation, column)
+        asked = np.argwhere(np.ones((4, self.width)))[:, None]
+        turns = listed[..., 0].max(axis=2, keepdims=True) + 1
+        same_shape = listed[..., 0] == asked[..., 0] % turns
+        distance = np.where(same_shape, np.abs(listed[..., 1] - asked[..., 1]), np.inf)
+        moves = action_kernels.Moves(
+            game=self.params(),
+            nearest=constant(distance.argmin(axis=2), np.int64),
+            exact=constant((listed == asked).all(axis=3).any(axis=2), np.int64),
+        )
+        rule = action_rule_of(action_kernels, moves, [3, self.width - 1])
+        rule.observe = Closure(action_kernels.observe, moves)
+        whole_game = self.params()
+        whole_game.ends_early = False
+        highest = [1] * (self.public_state_size - 1) + [kernels.PIECES - 1]
+        dynamics = dynamics_of(kernels.start, kernels.step, whole_game)
+        return Spaces(rule, (0, highest), dynamics=dynamics)
+
+    @property
+    def state_names(self) -> list[str]:
+        cells = np.ndindex(self.height, self.width)
+        return [*(f"row {row} column {column}" for row, column in cells), "piece"]
+
+    @property
+    def action_names(self) -> list[str]:
+        return ["rotation", "column"]
+
+    def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
+        return [(("piece", "rotation"), "column")]
 
     def candidates(self) -> Closure:
         return Closure(kernels.candidates, self.params())
@@ -125,7 +170,7 @@ class Tetris(BuiltIn):
         params.ceiling = self.practice_height
         return Closure(kernels.step, params)
 
-    def _view(self, kind: int, units: list[float], practises: bool = False) -> CompiledSummary:
+    def _summary(self, kind: int, units: list[float], practises: bool = False) -> CompiledSummary:
         largest = self.width * (self.height + 4) ** 2 / 4  # no feature exceeds this
         data = tetris_features.FeatureSet(
             game=self.params(),
@@ -142,27 +187,27 @@ class Tetris(BuiltIn):
             Closure(tetris_features.encode, data), len(units), score=score, step=step
         )
 
-    def views(self) -> Mapping[str, Callable[[], CompiledSummary]]:
+    def own_summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:
         nine = [0.5] + [1.0] * 8
         return {
             "bertsekas": partial(
-                self._view, tetris_features.BERTSEKAS, [1.0] * (2 * self.width + 1)
+                self._summary, tetris_features.BERTSEKAS, [1.0] * (2 * self.width + 1)
             ),
-            "dellacherie": partial(self._view, tetris_features.DELLACHERIE, nine),
-            "extended": partial(self._view, tetris_features.EXTENDED, [*nine, 1.0, 1.0], True),
+            "dellacherie": partial(self._summary, tetris_features.DELLACHERIE, nine),
+            "extended": partial(self._summary, tetris_features.EXTENDED, [*nine, 1.0, 1.0], True),
         }
 
     def weighted_policy(self, weights: ArrayLike, on: str = "dellacherie") -> Policy:
         """Plays the placement whose features have the highest weighted sum, as papers do."""
-        basis = LinearValue(self, [Custom(on=on, constant=False)], [{}])
+        value = LinearValue(self, [Custom(on=on, constant=False)], [{}])
         with named_errors("weights"):
             checked = TypeAdapter(_Weights).validate_python(weights)
-        return basis.policy(np.negative(checked), "weighted", cost_weight=0.0)
+        return value.policy(np.negative(checked), "weighted", cost_weight=0.0)
 
     def baseline(self, levels: ArrayLike) -> Policy:
         """The usual start: lines, less 10 for each row of the greatest height and 1 a hole."""
-        basis = LinearValue(self, [Custom(on="bertsekas")], [{}])
-        return basis.policy([0.0] * (basis.size - 2) + [10.0, 1.0], "low-stack")
+        value = LinearValue(self, [Custom(on="bertsekas")], [{}])
+        return value.policy([0.0] * (value.size - 2) + [10.0, 1.0], "low-stack")
 
     def defaults(self) -> dict[str, Any]:
         # Each row about triples a good game's length: play fewer games as they grow.
@@ -197,7 +242,7 @@ class Tetris(BuiltIn):
 
     def post(self, state: ArrayLike, action: ArrayLike) -> Floats:
         """The post-decision state, as `Run.value` takes it, of a public state and action."""
-        given = np.asarray(state, np.float64)
+        given = rows_of("state", state, self.public_state_size)[0].squeeze()
         if given.shape != (self.public_state_size,):
             raise InputError(
                 f"state: must have shape ({self.public_state_size},), not {given.shape}"
@@ -210,8 +255,8 @@ class Tetris(BuiltIn):
 
     def features(self, state: ArrayLike, action: ArrayLike, on: str = "dellacherie") -> Floats:
         """The features of a placement; zeros if it loses."""
-        view = find_view(self, on)
-        return encode_rows(view.encode, self.post(state, action)[None], view.size)[0]
+        summary = self.summary(on)
+        return encode_rows(summary.encode, self.post(state, action)[None], summary.size)[0]
 
     def require_posts(self, posts: Floats2) -> None:
         super().require_posts(posts)
@@ -224,5 +269,5 @@ class Tetris(BuiltIn):
         cells = ~rows >> np.arange(self.width) & 1
         return np.hstack([cells.reshape(-1, self.height * self.width), states[:, -1:]])
 
-    def to_public_actions(self, states: Floats2, posts: Floats2, actions: Floats) -> np.ndarray:
-        return placements(self.width)[states[:, -1].astype(int), actions.astype(int)]
+    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
+        return placements(self.width)[states[:, -1].astype(int), labels[:, 0].astype(int)]

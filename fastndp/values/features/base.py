@@ -3,16 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
-from fastndp.core.model import CompiledSummary, Layout, ModelBase
-from fastndp.core.policy import kernel_errors
-from fastndp.core.usercode import compile_summary
+from fastndp.core.failures import kernel_errors
+from fastndp.core.layout import Layout
+from fastndp.core.model import ModelBase
+from fastndp.core.operations import Operations
+from fastndp.core.summary import CompiledSummary
 from fastndp.errors import InputError
 from fastndp.support import limits
-from fastndp.support.schema import Schema, key, unknown
+from fastndp.support.schema import Schema, key
 from fastndp_kernels.engine import interfaces
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2
 from fastndp_kernels.lowlevel.structs import Closure, Struct
@@ -59,7 +60,13 @@ def require_feature_count(count: float) -> None:
 class FeatureSettings(Schema):
     constant: bool = key(True, "put a constant feature first")
 
-    chooses_controls: ClassVar[bool] = False  # whether its term has `candidates`
+    def chooses_controls(self, model: ModelBase) -> bool:
+        """Whether its term has `candidates`."""
+        return False
+
+    def operations(self, model: ModelBase, rows: float, candidates: float) -> Operations | None:
+        """Of scoring a menu of so many rows and candidates, and encoding the choice; if known."""
+        return None
 
     def check(self, model: ModelBase) -> None:
         """Refuse, before any work, what cannot suit this model."""
@@ -70,16 +77,6 @@ class FeatureSettings(Schema):
 
     @abstractmethod
     def build(self, model: ModelBase, fitted: Fitted) -> Term: ...
-
-
-def find_view(model: ModelBase, name: str) -> CompiledSummary:
-    if name in model.summaries():
-        summary = model.summaries()[name]
-        return CompiledSummary(compile_summary(name, summary, model.params()), summary.size)
-    if name not in model.views():
-        known = [*model.views(), *model.summaries()]
-        raise InputError(f"features.on: {unknown('summary', name, known)}")
-    return model.views()[name]()
 
 
 def encode_rows(encode: Closure, posts: Floats2, size: int) -> Floats2:
@@ -104,33 +101,41 @@ class OnPoints(FeatureSettings):
     @abstractmethod
     def build_on(self, layout: Layout, fitted: Fitted) -> Term: ...
 
+    def operations_on(self, layout: Layout, rows: float, candidates: float) -> Operations | None:
+        return None
+
+    def operations(self, model: ModelBase, rows: float, candidates: float) -> Operations | None:
+        layout, summary = self.space(model)
+        unshared = summary and summary.action_slot < 0
+        return self.operations_on(layout, candidates if unshared else rows, candidates)
+
     def space(self, model: ModelBase) -> tuple[Layout, CompiledSummary | None]:
         layout = model.layout
         name = self.on or model.default_summary
         if name is None:
             return layout, None
-        view = find_view(model, name)
-        rows = layout.max_rows if view.action_slot >= 0 else layout.max_candidates
+        summary = model.summary(name)
+        rows = layout.max_rows if summary.action_slot >= 0 else layout.max_candidates
         return Layout(
-            view.size, layout.max_candidates, rows, view.action_slot, view.controlled
-        ), view
+            summary.size, layout.max_candidates, rows, summary.action_slot, summary.controlled
+        ), summary
 
     def check(self, model: ModelBase) -> None:
         require_feature_count(self.count(self.space(model)[0].post_size))
 
     def fit(self, model: ModelBase, posts: Floats2, rng: np.random.Generator) -> Fitted:
-        layout, view = self.space(model)
-        points = posts if view is None else encode_rows(view.encode, posts, view.size)
+        layout, summary = self.space(model)
+        points = posts if summary is None else encode_rows(summary.encode, posts, summary.size)
         return self.fit_points(points, layout, rng)
 
     def build(self, model: ModelBase, fitted: Fitted) -> Term:
-        layout, view = self.space(model)
+        layout, summary = self.space(model)
         if len(fitted["low" if "low" in fitted else "mean"]) != layout.post_size:
             raise InputError("model: its states or summaries have changed size since training")
         inner = self.build_on(layout, fitted)
-        if view is None:
+        if summary is None:
             return inner
-        outer = combine.Summarised(summary=view.encode, inner=inner.kernel(), menu=layout.menu())
+        outer = combine.Summarised(summary=summary.encode, inner=inner.kernel(), menu=layout.menu())
         return Term.of(
             combine.encode_summarised, combine.score_summarised, outer, inner.affects_decisions
         )

@@ -10,7 +10,6 @@ from fastndp.values.features.base import (
     FeatureSettings,
     Fitted,
     Term,
-    find_view,
     require_feature_count,
 )
 from fastndp_kernels.lowlevel.arrays import zeros
@@ -23,11 +22,16 @@ class Custom(FeatureSettings):
     on: str = key(..., "the summary whose outputs are the features")
 
     def check(self, model: ModelBase) -> None:
-        require_feature_count(find_view(model, self.on).size)
+        require_feature_count(model.summary(self.on).size)
+
+    def chooses_controls(self, model: ModelBase) -> bool:
+        return model.summary(self.on).decide is not None
 
     def build(self, model: ModelBase, fitted: Fitted) -> Term:
-        view = find_view(model, self.on)
-        basis = combine.Function(function=view.encode, values=zeros(view.size))
-        score = view.score or Closure(combine.score_function, basis)
+        summary = model.summary(self.on)
+        basis = combine.Function(function=summary.encode, values=zeros(summary.size))
+        score = summary.score or Closure(combine.score_function, basis)
         encode = Closure(combine.encode_function, basis)
-        return Term(encode, score, np.ones(view.size, bool), step=view.step)
+        decide = summary.decide
+        rule = (lambda weights: decide(weights, self.constant)) if decide else None
+        return Term(encode, score, np.ones(summary.size, bool), rule, summary.step)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastndp.core.model import Layout
+from fastndp.core.layout import Layout
+from fastndp.core.operations import Operations
 from fastndp.support.schema import PositiveCount, key
 from fastndp.values.features.base import Fitted, OnPoints, Term, standardisation
 from fastndp_kernels.lowlevel.arrays import Floats2, constant, zeros
@@ -32,6 +33,14 @@ class _Monomials(OnPoints):
 
     def count(self, dimensions: int) -> int:
         return math.comb(dimensions + self._degree(), dimensions) - 1
+
+    def operations_on(self, layout: Layout, rows: float, candidates: float) -> Operations:
+        """A menu of one row needs only the terms that hold the action."""
+        dimensions, degree, count = layout.post_size, self._degree(), self.count(layout.post_size)
+        only_action = rows == 1 and layout.action_slot >= 0
+        terms = math.comb(dimensions + degree - 1, degree - 1) if only_action else count
+        scoring = rows * (2 * dimensions + 3 * terms) + 11 * candidates
+        return Operations(2 * dimensions + 2 * count + scoring * (candidates > 1))
 
     def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted:
         if self.standardise:

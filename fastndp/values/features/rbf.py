@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastndp.core.model import Layout, ModelBase
+from fastndp.core.layout import Layout
+from fastndp.core.model import ModelBase
+from fastndp.core.operations import Operations
 from fastndp.errors import InputError
 from fastndp.support.schema import AsList, Positive, PositiveCount, Real, key
 from fastndp.values.features.base import Fitted, OnPoints, Term, standardisation
@@ -14,6 +16,7 @@ from fastndp_kernels.lowlevel.arrays import Floats2, constant, round_up, zeros
 from fastndp_kernels.values import gaussians
 
 _TABLE_CELLS = 2**20
+_SINGLE_POWER, _DOUBLE_POWER = 13, 25  # operations in simd.half_power
 _SINGLE_ROUNDING = 2.0**-24
 
 
@@ -48,6 +51,14 @@ class Rbf(OnPoints):
         if self.at and any(len(centre) != dimensions for centre in self.at):
             raise InputError(f"features.at: each centre must have {dimensions} numbers")
         return len(self.at) if self.at else self.gaussians
+
+    def operations_on(self, layout: Layout, rows: float, candidates: float) -> Operations:
+        """The menu is scored in single precision, and the choice encoded in double."""
+        dimensions, controlled = layout.post_size, int(layout.is_controlled().sum())
+        a_row = 2 * (controlled - (layout.action_slot >= 0)) + _SINGLE_POWER + 1
+        scoring = 2 * (dimensions - controlled) + rows * a_row + 2 * candidates
+        count, encoding = self.count(dimensions), 2 * dimensions + _DOUBLE_POWER
+        return Operations(count * encoding, count * scoring * (candidates > 1))
 
     def fit_points(self, points: Floats2, layout: Layout, rng: np.random.Generator) -> Fitted:
         mean, std = standardisation(points)["mean"], points.std(axis=0)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from fastndp.core.model import Layout
+from fastndp.core.layout import Layout
 from fastndp.errors import InputError
 from fastndp.support.schema import AsList, Whole, key
 from fastndp.values.features.base import Fitted, OnPoints, Term, require_feature_count

@@ -6,9 +6,9 @@ The post-decision state is the state with the order appended.
 from fastndp_kernels.engine.menu import Menu, add, vary
 from fastndp_kernels.engine.outcomes import Outcomes, add_outcome
 from fastndp_kernels.engine.streams import GuideTable, Stream, draw
-from fastndp_kernels.lowlevel.arrays import Floats, fill
+from fastndp_kernels.lowlevel.arrays import Floats, fill, sum_of
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.simd import copy, load_one
 from fastndp_kernels.lowlevel.structs import Struct
 
 TALLY = ("holding", "shortage", "demand", "lost")
@@ -21,20 +21,13 @@ class LostSales(Struct):
     order_limit: float  # nor orders more than this
     demand: GuideTable
     probabilities: Floats
-    expected_cost: Floats  # of a day that opens with this stock, up to the largest demand
+    expected_lost: Floats  # on a day that opens with this stock, up to one that loses nothing
+    demand_mean: float
     tally: Floats
 
 
 class BaseStock(Struct):
     level: Floats
-
-
-@inline
-def _position(state: Floats) -> float:
-    position = 0.0
-    for amount in state:
-        position += amount
-    return position
 
 
 @inline
@@ -52,35 +45,54 @@ def start(model: LostSales, rng: Stream, state: Floats) -> None:
 @kernel
 def candidates(model: LostSales, state: Floats, menu: Menu) -> None:
     copy(state, add(menu, 0.0, 0.0))
-    for order in range(int(min(model.position_limit - _position(state), model.order_limit))):
+    for order in range(int(min(model.position_limit - sum_of(state), model.order_limit))):
         vary(menu, order + 1.0, 0.0)
 
 
 @kernel
 def base_stock(policy: BaseStock, state: Floats, menu: Menu) -> None:
-    copy(state, add(menu, max(0.0, policy.level[0] - _position(state)), 0.0))
+    copy(state, add(menu, max(0.0, policy.level[0] - sum_of(state)), 0.0))
 
 
-@kernel
-def step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
-    demand = float(draw(rng, model.demand, 0))
-    left, lost = max(post[0] - demand, 0.0), max(demand - post[0], 0.0)
-    move_on(post, left, state)
-    holding, shortage = model.holding_cost * left, model.shortage_cost * lost
-    tally = model.tally
+@inline
+def _charge(model: LostSales, left: float, demand: float, lost: float) -> float:
+    holding, shortage, tally = model.holding_cost * left, model.shortage_cost * lost, model.tally
     tally[0] += holding
     tally[1] += shortage
     tally[2] += demand
     tally[3] += lost
-    return holding + shortage, False
+    return holding + shortage
+
+
+@inline
+def _charge_mean(model: LostSales, stock: float) -> float:
+    lost = load_one(model.expected_lost, int(min(stock, len(model.expected_lost) - 1.0)))
+    return _charge(model, max(stock - model.demand_mean + lost, 0.0), model.demand_mean, lost)
+
+
+@inline
+def meet_demand(model: LostSales, post: Floats, rng: Stream, state: Floats) -> float:
+    demand = float(draw(rng, model.demand, 0))
+    move_on(post, max(post[0] - demand, 0.0), state)
+    return demand
+
+
+@kernel
+def step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+    demand = meet_demand(model, post, rng, state)
+    return _charge(model, max(post[0] - demand, 0.0), demand, max(demand - post[0], 0.0)), False
+
+
+@kernel
+def mean_step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
+    meet_demand(model, post, rng, state)
+    return _charge_mean(model, post[0]), False
 
 
 @kernel
 def outcomes(model: LostSales, post: Floats, listed: Outcomes) -> None:
     """Demands that empty the shelf are one outcome. Each outcome carries the day's mean cost."""
-    stock, rest = int(post[0]), 1.0
-    known = min(stock, len(model.expected_cost) - 1)
-    cost = model.expected_cost[known] + model.holding_cost * (stock - known)
+    stock, rest, cost = int(post[0]), 1.0, _charge_mean(model, post[0])
     for demand in range(min(stock, len(model.probabilities))):
         probability = model.probabilities[demand]
         rest -= probability

@@ -104,5 +104,5 @@ def score(basis: Projection, menu: Menu, weights: Floats) -> float:
 def step(basis: Projection, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
     """Charge now the mean cost of the order's day of arrival: the same average, less noise."""
     _project(basis, post)
-    lost_sales.step(basis.model, post, rng, state)
+    lost_sales.meet_demand(basis.model, post, rng, state)
     return basis.cost_unit * _arrival_cost(basis, post[len(post) - 1]), False

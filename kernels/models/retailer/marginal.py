@@ -39,6 +39,7 @@ from fastndp_kernels.values import polynomial
 LEVELS = 16  # tried at once
 KNOTS = (0.0, 1.25, 2.5)  # standard deviations of waiting demand where a shortfall term sets in
 _FINEST_STEP = 0.8
+_EXACT_SINGLE = 2.0**23  # beyond this stock, single precision cannot tell one unit from the next
 
 
 class Marginal(Struct):
@@ -65,6 +66,7 @@ class Greedy(Struct):
     lowest_position: float  # the warehouse stays where the features have been fitted
     highest_position: float
     highest_store: float
+    unit_moves: bool
     ramp: Singles  # 0, 1, ..., LEVELS - 1
     slopes: Floats  # scratch, a store each
     starts: Singles  # scratch: the level at which a store begins to be served
@@ -202,6 +204,57 @@ def _shipments(greedy: Greedy, level: Any, i: int) -> Any:
     return minimum(maximum(wanted, 0.0), load_one(greedy.rooms, i))
 
 
+@inline
+def _common_part(greedy: Greedy, terms: Any, shipped: Any) -> tuple[Any, Any]:
+    """For each total shipped: the value but for the stores' own terms, and the best order."""
+    n, nn, o, oo, no, knot_unit, position, stock = terms
+    basis = greedy.basis
+    left, slope = position - shipped, o + no * shipped
+    order = maximum(rint(slope * (-1 / max(oo, 1e-6))), greedy.lowest_position - left)
+    order = minimum(order, greedy.highest_position - left)
+    order = maximum(minimum(order, basis.model.production_capacity), 0.0)
+    value = shipped * (n + 0.5 * nn * shipped) + order * (slope + 0.5 * oo * order)
+    margin = (stock - basis.waiting_mean - shipped) * (1 / basis.waiting_std)
+    for k in range(len(KNOTS)):
+        short = maximum(KNOTS[k] - margin, 0.0)
+        value += _other_weight(greedy, 1 + len(basis.covariates) + k) * knot_unit * short * short
+    return where(shipped > stock, np.inf, value), order
+
+
+@inline
+def _move_units(greedy: Greedy, terms: Any, square: float, shipped: float) -> tuple[float, float]:
+    """Add or take back single units while that pays. Returns the total shipped, and the order.
+
+    A level moves all stores that tie, so its total can miss the best by a unit a store.
+    """
+    model, table, lane = greedy.basis.model, greedy.orders, 0
+    shipments, slopes = model.shipments, greedy.single_slopes
+    for moves in range(model.stores + 1):
+        if lane == 0 or lane == LEVELS - 1:
+            lane = LEVELS // 2
+            value, order = _common_part(
+                greedy, terms, load(greedy.ramp, 0, LEVELS) + (shipped - lane)
+            )
+            store(table, 0, order)
+            store(table, LEVELS, value)
+        cheapest, dearest, taker, giver = math.inf, -math.inf, 0, 0
+        for i in range(model.stores):
+            slope = 2 * square * shipments[i] + slopes[i]
+            more = slope if shipments[i] + 1 <= greedy.rooms[i] else math.inf
+            less = slope if shipments[i] > 0 else -math.inf
+            taker, cheapest = (i, more) if more < cheapest else (taker, cheapest)
+            giver, dearest = (i, less) if less > dearest else (giver, dearest)
+        here = load_one(table, LEVELS + lane)
+        adding = load_one(table, LEVELS + lane + 1) - here + cheapest + square
+        removing = load_one(table, LEVELS + lane - 1) - here - dearest + square
+        if moves == model.stores or not min(adding, removing) < 0 or terms[-1] > _EXACT_SINGLE:
+            break
+        change = 1 if adding < removing else -1
+        shipments[np.uint64(taker if change > 0 else giver)] += change
+        shipped, lane = shipped + change, lane + change
+    return shipped, float(load_one(table, lane))
+
+
 @kernel
 def candidates(greedy: Greedy, state: Floats, menu: Menu) -> None:
     """List the best control alone."""
@@ -222,9 +275,8 @@ def candidates(greedy: Greedy, state: Floats, menu: Menu) -> None:
     nn, no, oo, square = nn * unit, no * unit, oo * unit, square * unit
     lowest, top = _rank_stores(greedy, state, square, unit)
     n = (_slope(greedy, 2, sent) - _slope(greedy, 0, 0)) * unit + lowest
-    o, per_order = _slope(greedy, 1, due) * unit, -1 / max(oo, 1e-6)
-    first_knot, spread = 1 + len(basis.covariates), basis.waiting_std
-    knot_unit = unit * spread if due else 0.0
+    o = _slope(greedy, 1, due) * unit
+    terms = (n, nn, o, oo, no, unit * basis.waiting_std if due else 0.0, position, stock)
 
     best, best_level, best_order = np.float32(np.inf), 0.0, 0.0
     first, step = 0.0, max(min(top, stock + 1), 1.0) / (LEVELS - 1)
@@ -235,16 +287,8 @@ def candidates(greedy: Greedy, state: Floats, menu: Menu) -> None:
             amount = _shipments(greedy, level, i)
             shipped += amount
             value += amount * (square * amount + load_one(greedy.single_slopes, i))
-        left, slope = position - shipped, o + no * shipped
-        order = maximum(rint(slope * per_order), greedy.lowest_position - left)
-        order = minimum(order, greedy.highest_position - left)
-        order = maximum(minimum(order, model.production_capacity), 0.0)
-        value += shipped * (n + 0.5 * nn * shipped) + order * (slope + 0.5 * oo * order)
-        margin = (stock - basis.waiting_mean - shipped) * (1 / spread)
-        for k in range(len(KNOTS)):
-            short = maximum(KNOTS[k] - margin, 0.0)
-            value += _other_weight(greedy, first_knot + k) * knot_unit * short * short
-        value = where(shipped > stock, np.inf, value)
+        common, order = _common_part(greedy, terms, shipped)
+        value += common
         lowest_value = least(value)
         if lowest_value < best:
             lane = int(least(where(value > lowest_value, LEVELS - 1, load(greedy.ramp, 0, LEVELS))))
@@ -267,6 +311,8 @@ def candidates(greedy: Greedy, state: Floats, menu: Menu) -> None:
         amount = min(amount, stock - total_shipped, model.store_capacity - model.positions[i])
         model.shipments[i] = amount
         total_shipped += amount
+    if greedy.unit_moves:
+        total_shipped, best_order = _move_units(greedy, terms, square, total_shipped)
     best_order = max(min(np.rint(best_order), order_limit(model, position - total_shipped)), 0.0)
     post = add(menu, 0.0, 0.0)
     ship(model, state, total_shipped, post)

@@ -1,50 +1,49 @@
 """Figures that compare a sweep's settings across seeds."""
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
-from fastndp.figures import literal, new_figure, save
-from fastndp.sweeps.plan import Point, label
-from fastndp.sweeps.results import FIGURES, Row, Sweep, SweepRun
+from fastndp.figures.canvas import is_wide, literal, new_figure, save, transitions_axis
+from fastndp.sweeps.plan import FIGURES, Point, label
 
 _MOST_ROWS = 60
 _MOST_CURVES = 10
 
-_Setting = tuple[Point, list[SweepRun], Row]
+_Setting = tuple[Point, list[Any], dict[str, Any]]  # with its runs, and its summary
 
 
-def _best(sweep: Sweep, settings: list[_Setting], most: int) -> tuple[list[_Setting], str]:
+def _best(measure: str, settings: list[_Setting], most: int) -> tuple[list[_Setting], str]:
     """At most so many, in the grid's order, and a remark if some were left out."""
     if len(settings) <= most:
         return settings, ""
-    sign, worst = 1 if sweep.measure == "cost" else -1, np.inf
-    costs = [sign * row[sweep.measure] if row["runs"] else worst for *_, row in settings]
+    sign, worst = 1 if measure == "cost" else -1, np.inf
+    costs = [sign * row[measure] if row["runs"] else worst for *_, row in settings]
     kept = sorted(np.argsort(costs, kind="stable")[:most])
     return [settings[at] for at in kept], f" (the best {most} of {len(settings)} settings)"
 
 
 def _name(point: Point) -> str:
-    return literal(textwrap.fill(label(point.values), 48, max_lines=3, placeholder=" …"))
-
-
-def _is_wide(values: Any) -> bool:
-    """One collapsed run must not squeeze the others into a line."""
-    return bool(np.min(values) > 0 and np.max(values) > 5 * np.min(values))
+    return literal(label(point.values), 48)
 
 
 def _draw_seeds(axes: Any, settings: list[_Setting], name: str) -> list[float]:
     drawn = []
-    for at, (_, trials, row) in enumerate(settings):
-        values = [trial.report[name] for trial in trials if trial.report]
+    for at, (_, runs, row) in enumerate(settings):
+        values = [entry.report[name] for entry in runs if entry.report]
         if row[name] is None:
             continue
         drawn += [value for value in values if value is not None]
-        axes.plot(values, np.full(len(values), at - 0.2), ".", color="grey", label="a seed")
+        axes.plot(
+            np.array(values, float),
+            np.full(len(values), at - 0.2),
+            ".",
+            color="grey",
+            label="a seed",
+        )
         axes.plot(row[name], at, "o", color="C0", label="mean, with its 95% interval")
         if row["runs"] > 1:
             axes.hlines(at, row[f"{name}_low"], row[f"{name}_high"], color="C0")
@@ -52,13 +51,13 @@ def _draw_seeds(axes: Any, settings: list[_Setting], name: str) -> list[float]:
     return drawn
 
 
-def comparison_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
-    settings, remark = _best(sweep, settings, _MOST_ROWS)
-    measure, rows = sweep.measure, [row for *_, row in settings]
+def comparison_figure(measure: str, settings: list[_Setting]) -> Figure:
+    settings, remark = _best(measure, settings, _MOST_ROWS)
+    rows = [row for *_, row in settings]
     saves = measure == "cost" and any(row["saving"] is not None for row in rows)
     figure = new_figure(11 if saves else 8, 1.8 + 0.5 * len(settings))
     panels = figure.subplots(1, 1 + saves, sharey=True, squeeze=False)[0]
-    if _is_wide(_draw_seeds(panels[0], settings, measure)):
+    if is_wide(_draw_seeds(panels[0], settings, measure)):
         panels[0].set_xscale("log")
     baselines = np.array([row[f"baseline_{measure}"] for row in rows], float)
     if np.isfinite(baselines).any():
@@ -83,35 +82,38 @@ def comparison_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
     return figure
 
 
-def learning_figure(sweep: Sweep, settings: list[_Setting]) -> Figure:
-    settings, remark = _best(sweep, settings, _MOST_CURVES)
+def learning_figure(measure: str, settings: list[_Setting]) -> Figure:
+    settings, remark = _best(measure, settings, _MOST_CURVES)
     figure = new_figure(8, 4.2 + 0.25 * len(settings))
-    axes, sign, drawn = figure.subplots(), 1 if sweep.measure == "cost" else -1, []
-    for at, (point, trials, _) in enumerate(settings):
-        checks = [trial.checks for trial in trials if trial.checks]
+    axes, sign, drawn = figure.subplots(), 1 if measure == "cost" else -1, []
+    for at, (point, runs, _) in enumerate(settings):
+        checks = [entry.checks for entry in runs if entry.checks]
         # A run that recovered from divergence may lack a check.
         times = sorted(set.intersection(*(set(each["transitions"]) for each in checks)))
         costs = sign * np.array([c["cost"][np.isin(c["transitions"], times)] for c in checks])
-        low, median, high = np.quantile(costs, [0, 0.5, 1], axis=0)
+        low, median, high = costs.min(axis=0), np.median(costs, axis=0), costs.max(axis=0)
         axes.plot(times, median, marker=".", color=f"C{at}", label=_name(point))
         axes.fill_between(times, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
         drawn += [*low, *high]
-    if _is_wide(drawn):
+    if is_wide(drawn):
         axes.set_yscale("log")
-    axes.set(xlabel="transitions", ylabel=f"{sweep.measure} of the greedy policy")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_ylabel(f"{measure} of the greedy policy")
+    transitions_axis(axes)
     axes.set_title(f"Validation: the median and range over seeds{remark}")
     figure.legend(loc="outside lower center")
     return figure
 
 
-def draw_sweep(sweep: Sweep, folder: Path) -> list[Path]:
+def draw_sweep(
+    measure: str, settings: list[_Setting], folder: Path, file_format: str
+) -> list[Path]:
     """Nothing is drawn of which no run has anything to show."""
-    groups = zip(sweep.by_point.items(), sweep.summary, strict=True)
-    settings = [(point, trials, row) for (point, trials), row in groups]
     figures = []
     if any(row["runs"] for *_, row in settings):
-        figures.append(comparison_figure(sweep, settings))
-    if checked := [each for each in settings if any(trial.checks for trial in each[1])]:
-        figures.append(learning_figure(sweep, checked))
-    return [save(figure, folder / name) for figure, name in zip(figures, FIGURES, strict=False)]
+        figures.append(comparison_figure(measure, settings))
+    if checked := [each for each in settings if any(entry.checks for entry in each[1])]:
+        figures.append(learning_figure(measure, checked))
+    return [
+        save(figure, folder, name, file_format)
+        for figure, name in zip(figures, FIGURES, strict=False)
+    ]

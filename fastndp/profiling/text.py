@@ -1,47 +1,8 @@
-"""Sweeps and profiles as text for a person."""
+"""A profile as text for a person."""
 
 from typing import Any
 
-from fastndp.cli.wording import with_error
-
-
-def _columns(lines: list[list[str]], left: int) -> list[str]:
-    """The first `left` columns are aligned to the left, and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if at < left else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    ]
-
-
-def _interval(row: dict[str, Any], name: str, scale: float = 1) -> str:
-    mean, high = row[name], row[f"{name}_high"]
-    if mean is None:
-        return "-"
-    return (
-        f"{scale * mean:,.5g}" if high is None else with_error(scale * mean, scale * (high - mean))
-    )
-
-
-def sweep_text(report: dict[str, Any]) -> str:
-    measure, keys, rows = report["measure"], report["keys"], report["summary"]
-    table = {key: [str(row[key]) for row in rows] for key in (*keys, "runs")}
-    for name in ("failed", "fell_back"):
-        if any(row[name] for row in rows):
-            table[name.replace("_", " ")] = [str(row[name]) for row in rows]
-    table[measure] = [_interval(row, measure) for row in rows]
-    if any(row[f"baseline_{measure}"] is not None for row in rows):
-        table["baseline"] = [_interval(row, f"baseline_{measure}") for row in rows]
-        if measure == "cost":
-            table["saving, %"] = [_interval(row, "saving", 100) for row in rows]
-    lines = _columns([list(table), *map(list, zip(*table.values(), strict=True))], len(keys))
-    lines += ["", "Means over seeds, ± half the width of their 95% intervals."]
-    if report["reused"]:
-        lines.append(f"{report['reused']:,} of {len(report['runs']):,} runs were done already.")
-    return "\n".join([*lines, f"Saved in {report['out']}"])
+from fastndp.support.text import columns
 
 
 def _compilation(found: dict[str, Any]) -> str:
@@ -82,8 +43,8 @@ def profile_text(report: dict[str, Any]) -> str:
         f"{peak['single'] / 1e9:.1f} in single",
         **({"figure": report["figure"]} if "figure" in report else {}),
     }
-    listed = _columns([[name, fact] for name, fact in facts.items()], 2)
-    return "\n".join([profile_title(report), "", *_columns(table, 1), "", *listed])
+    listed = columns([[name, fact] for name, fact in facts.items()], 2)
+    return "\n".join([profile_title(report), "", *columns(table, 1), "", *listed])
 
 
 def profile_title(report: dict[str, Any]) -> str:

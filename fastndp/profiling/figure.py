@@ -5,11 +5,11 @@ from typing import Any
 
 from matplotlib.ticker import PercentFormatter
 
-from fastndp.cli.tool_wording import profile_title
-from fastndp.figures import literal, new_figure, save
+from fastndp.figures.canvas import literal, new_figure, save
+from fastndp.profiling.text import profile_title
 
 
-def draw_profile(report: dict[str, Any], folder: Path) -> Path:
+def draw_profile(report: dict[str, Any], folder: Path, file_format: str) -> Path:
     figure, stages = new_figure(9, 3.4), report["stages"]
     times, rates = figure.subplots(1, 2, sharey=True, width_ratios=[2, 1])
     nanoseconds = [1e9 * stage["seconds"] for stage in stages.values()]
@@ -33,4 +33,4 @@ def draw_profile(report: dict[str, Any], folder: Path) -> Path:
     rates.set(xlim=(0, 1), xlabel="arithmetic, as a share of one core's peak")
     rates.xaxis.set_major_formatter(PercentFormatter(1))
     figure.suptitle(literal(profile_title(report)))
-    return save(figure, folder / "profile.png")
+    return save(figure, folder, "profile", file_format)

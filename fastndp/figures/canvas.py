@@ -1,0 +1,51 @@
+"""Figures are drawn without pyplot, so they need no display and leave its state alone."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from fastndp.errors import InputError
+from fastndp.support.files import FIGURE_FORMATS, FIGURE_MARK, make_folder, replacing
+from fastndp.support.schema import spelled, unknown
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def literal(text: str, width: int = 200) -> str:
+    """Users' text, wrapped, and safe from Matplotlib's reading of dollar signs as mathematics."""
+    return textwrap.fill(text, width, max_lines=3, placeholder=" …").replace("$", r"\$")
+
+
+def is_wide(values: Any) -> bool:
+    """Whether only a logarithmic axis would show them: one collapse must not flatten the rest."""
+    finite = np.extract(np.isfinite(values), values)
+    return bool(len(finite) and finite.min() > 0 and finite.max() > 5 * finite.min())
+
+
+def transitions_axis(axes: Any) -> None:
+    axes.set_xlabel("transitions")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def known_format(given: str) -> str:
+    if (name := spelled(given, FIGURE_FORMATS)) not in FIGURE_FORMATS:
+        raise InputError(f"format: {unknown('format', given, FIGURE_FORMATS)}")
+    return name
+
+
+def save(figure: Figure, folder: Path, name: str, file_format: str = "png") -> Path:
+    kind = known_format(file_format)
+    make_folder(folder)
+    path, mark = (
+        folder / f"{name}.{kind}",
+        {"Software" if kind == "png" else "Creator": FIGURE_MARK},
+    )
+    with replacing(path) as file:
+        figure.savefig(file, format=kind, dpi=120 if kind == "png" else 300, metadata=mark)
+    return path

@@ -1,0 +1,202 @@
+"""A run as a result."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastndp.core.evaluation import Request
+from fastndp.core.layout import rows_of
+from fastndp.core.model import ModelBase
+from fastndp.core.policy import Policy
+from fastndp.errors import InputError
+from fastndp.figures.curves import Curves
+from fastndp.runs import folder as folders
+from fastndp.settings.tables import Settings, validated
+from fastndp.support.files import Folder, locked, path_of, write_json
+from fastndp.support.progress import working
+from fastndp.support.schema import named_errors
+from fastndp.training.record import Record
+from fastndp.training.report import assess
+from fastndp.training.selection import final_policy
+from fastndp.training.state import Training
+from fastndp_kernels.lowlevel.arrays import Floats
+
+
+class Run:
+    """A run's settings, history and results, from `train`, `load` or `resume`.
+
+    Attributes
+    ----------
+    policy, baseline : Policy
+        The policy that training returned, and the tuned baseline, if there is one.
+    report : dict
+        Costs on fresh random numbers, and what ran.
+    weights : array
+    history, checks : dict of arrays
+    model, settings, transitions, finished
+
+    Examples
+    --------
+    >>> run = fastndp.train(fastndp.LostSales(lead_time=2), transitions=50_000)
+    >>> run.report["saving"] > 0.03, run.policy([4, 5])
+    (True, 6)
+    """
+
+    def __init__(
+        self, description: dict[str, Any], record: Record, model: ModelBase | None
+    ) -> None:
+        self.description, self.record, self._given_model = description, record, model
+        self.settings: Settings = validated(description["settings"])
+
+    def __repr__(self) -> str:
+        state = "finished" if self.finished else "unfinished"
+        remark = ", which returned its baseline" * (self.record.returned == "baseline")
+        name = self.description["model"]["name"]
+        return f"<{state} run of {name}, seed {self.settings.seed}{remark}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled parts stay behind, so that a run can come back from another process."""
+        return Run, (self.description, self.record, self._given_model)
+
+    @cached_property
+    def training(self) -> Training:
+        """For fastndp's own tools."""
+        if self._given_model is None:
+            raise InputError(
+                "this run used your own code, which is never run from a folder: "
+                "supply the model (load(..., model=...), or --model FILE.py:NAME)"
+            )
+        return Training(self._given_model, self.settings, self.record)
+
+    @property
+    def transitions(self) -> int:
+        """Those done so far."""
+        return self.record.transitions
+
+    @property
+    def finished(self) -> bool:
+        return self.record.report is not None
+
+    def _require_finished(self) -> None:
+        if not self.finished:
+            raise InputError("this run is unfinished: resume it first")
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What `fastndp train --json` prints."""
+        self._require_finished()
+        return self.record.report or {}
+
+    @property
+    def weights(self) -> Floats:
+        """Those of the policy, after any search; of an unfinished run, the latest."""
+        record = self.record
+        if record.learner and not self.finished:
+            return record.learner["weights"][: len(record.first_weights)].copy()
+        self._require_finished()
+        return record.final_weights.copy()
+
+    @property
+    def value_weights(self) -> Floats:
+        """Those of `value`. A search moves the weights for decisions alone, so these precede it."""
+        return self.weights if self.record.kept_weights is None else self.record.kept_weights.copy()
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        """`transitions`, and at each the `weights`, `total_cost` and `episodes` so far."""
+        return self.record.history
+
+    @property
+    def checks(self) -> dict[str, np.ndarray]:
+        """`transitions`, and at each the validated `cost`, `cost_se` and B's `condition`."""
+        return self.record.checks
+
+    @property
+    def model(self) -> ModelBase:
+        training = self.training
+        return training.given_model if self.record.derived_keys is None else training.model
+
+    @cached_property
+    def baseline(self) -> Policy | None:
+        """The baseline, as tuned for this run."""
+        self._require_finished()
+        return self.training.baseline
+
+    @cached_property
+    def policy(self) -> Policy:
+        self._require_finished()
+        return final_policy(self.training)
+
+    def value(self, post: ArrayLike, weights: ArrayLike | None = None) -> Any:
+        """The learned cost-to-go of a post-decision state, or of each row of an array of them.
+
+        With `weights=run.weights` it is the score that the policy minimises, which after a search
+        ranks the candidates of one decision but is no cost-to-go.
+        """
+        learnt = self.value_weights
+        chosen = learnt if weights is None else rows_of("weights", weights, len(learnt))[0][0]
+        posts, single = rows_of("post", post, self.model.layout.post_size)
+        self.model.require_posts(posts)
+        values = self.training.value(chosen, posts)
+        return float(values[0]) if single else values
+
+    def evaluate(
+        self, *, progress: bool | None = None, threads: int | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """The policy beside the baseline. The options are `seed`, `paths`, `steps`, `discount`."""
+        self.model.check()
+        with named_errors():
+            usual = {**dict(self.settings.evaluation), "seed": self.settings.seed}
+            request = Request(**{**usual, **options})
+        with working(progress, threads):
+            return assess(self.training, self.policy, request)
+
+    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
+        """Write the same folder that `--out` writes."""
+        path = path_of("folder", folder)
+        with locked(path):
+            folders.claim(path, overwrite)
+            write_json(path / folders.DESCRIPTION, self.description)
+            folders.write_checkpoint(path, self.description, self.record)
+
+    @property
+    def curves(self) -> Curves:
+        """For fastndp's own figures."""
+        record, reward = self.record, self.description["reward_name"]
+        return Curves(
+            record.history, record.checks, record.constant, record.baseline_check_costs, reward
+        )
+
+    def plot(
+        self,
+        folder: Folder,
+        *,
+        over: str | Sequence[str] | None = None,
+        format: str = "png",
+        optimum: Any = True,
+    ) -> list[Path]:
+        """Draw the weights, the learning curve and the policy into a folder.
+
+        `over` names one or two state variables to draw the action over. `format` is "png", "pdf"
+        or "svg". `optimum` is a `Solution`, a cost, False for none, or True to find it if that is
+        quick.
+        """
+        from fastndp.figures.run import draw_run
+
+        if not self.history:
+            raise InputError("this run has no history to draw yet: resume it first")
+        has_policy = self._given_model is not None and self.finished
+        return draw_run(
+            {self.description["model"]["name"]: self.curves},
+            self.model if has_policy else None,
+            {self.policy.name: self.policy, "baseline": self.baseline} if has_policy else {},
+            self.record.report or {},
+            path_of("folder", folder),
+            over=over,
+            file_format=format,
+            optimum=optimum,
+        )

@@ -1,0 +1,54 @@
+"""Choose the policy to return, on random numbers that nothing else has used."""
+
+from dataclasses import replace
+
+from fastndp.core.policy import Policy
+from fastndp.core.timescale import timescale_of
+from fastndp.training.state import Training
+
+_PATHS = 4  # times those of a check, in the first round
+
+
+def _winner(training: Training, policies: dict[str, Policy]) -> str:
+    """A winner that is slower than its race allowed for runs again. One that never settles, or
+    never finishes, is out."""
+    timescale = training.record.timescale or 0
+    samplers = {name: training.sampler(policy) for name, policy in policies.items()}
+    while len(names := list(samplers)) > 1:
+        window = training.check_window(timescale)
+        race = training.race("selection", _PATHS * training.settings.validation.paths, window)
+        race = replace(race, incumbent=names.index("baseline") if "baseline" in names else None)
+        winner = names[race.winner([(each, each.policy.parameters) for each in samplers.values()])]
+        needed = timescale_of(training.model, policies[winner])
+        if needed is None:
+            del samplers[winner]
+        elif training.model.episodic or needed <= max(2 * timescale, window.warmup):
+            return winner
+        else:
+            timescale = needed
+    return names[0]
+
+
+def select(training: Training) -> None:
+    record, validation = training.record, training.settings.validation
+    weights = {"kept": record.kept_weights}
+    if record.searched_weights is not None:
+        weights = {**(weights if validation.keep_best else {}), "searched": record.searched_weights}
+    policies = {name: training.greedy(each) for name, each in weights.items()}
+    winner = chosen = None
+    if validation.fall_back and training.baseline:
+        winner = chosen = _winner(training, {**policies, "baseline": training.baseline})
+    if chosen not in policies:  # the better weights are kept even if they are not returned
+        chosen = _winner(training, policies)
+    record.final_weights, record.searched_kept = weights[str(chosen)], chosen == "searched"
+    record.returned = "baseline" if winner == "baseline" else "learned"
+
+
+def final_policy(training: Training) -> Policy:
+    rollout, baseline, seed = training.settings.rollout, training.baseline, training.settings.seed
+    on_baseline = bool(rollout.horizon) and rollout.base == "baseline"
+    if baseline and (on_baseline or training.record.returned == "baseline"):
+        policy = baseline
+    else:
+        policy = training.greedy(training.record.final_weights)
+    return rollout.build(training.model, policy, seed) if rollout.horizon else policy
