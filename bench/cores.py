@@ -24,16 +24,16 @@ def run(quick: bool) -> list[Row]:
         return [{"work": "two cores", "note": "skipped: this process may use only one"}]
     job = prepared("retailer", transitions=100_000, search={"generations": 3 if quick else 6})
     Learning(job).run()
-    policy, rounds = job.greedy(job.record.arrays["weights/kept"]), 2 if quick else 3
+    policy, rounds = job.greedy(job.record.kept_weights), 2 if quick else 3
 
     def evaluate(threads: int) -> float:
         return fastndp.evaluate(job.model, policy, threads=threads).mean
 
     def search(threads: int) -> bytes:
-        job.record.drop("search")
+        job.record.search_scale = None
         with working(threads=threads):
             run_search(job)
-        return job.record.arrays["weights/searched"].tobytes()
+        return job.record.searched_weights.tobytes()
 
     settings: dict[str, Any] = {
         "transitions": 500_000,

@@ -15,6 +15,7 @@ from fastndp.core.simulation import new_log
 from fastndp.methods.learners import lspe_inverse
 from fastndp.runs import folder as folders
 from fastndp.runs.execution import plan
+from fastndp.support.machine import one_blas_thread
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
 from fastndp.values.features.base import encode_rows
@@ -25,7 +26,7 @@ _BATCH = 4096
 
 def main(transitions: int, out: Path) -> None:
     run = plan("paper", {"transitions": transitions})
-    job, process = run.job, psutil.Process()
+    job, process = run.training, psutil.Process()
     pipeline.prepare(job)
     learning = Learning(job)
     sim, size = learning.sim, job.value.size
@@ -63,7 +64,7 @@ def main(transitions: int, out: Path) -> None:
     print("| transitions | memory, MiB | checkpoint, KiB | asymmetry | least eigenvalue | error |")
     print("|---" * 6 + "|")
     job.due, job.save = due, save
-    with pipeline.one_blas_thread():
+    with one_blas_thread():
         learning.run()
 
 

@@ -16,8 +16,8 @@ from scipy.sparse import csr_matrix
 
 from bench import exact_peers as peers
 from bench.timing import Row, interleave, require, row, seconds
+from fastndp import LostSales, Machines
 from fastndp.exact import Solution, solve, solve_arrays
-from fastndp.models import LostSales, Machines
 
 DISCOUNT, TOLERANCE = 0.99, 1e-8
 PEERS = {"quantecon": peers.quantecon_solver, "mdpsolver": peers.mdpsolver_solver}

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fastndp.models import LostSales, Machines
+from fastndp import LostSales, Machines
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,22 @@
 
 import math
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fastndp
-from bench.baselines import own_lost_sales, retailer_numpy
-from bench.timing import Ours, Row, Timed, interleave, prepared, require, row
+from bench.baselines import retailer_numpy
+from bench.timing import Ours, Row, Timed, interleave, prepared, require, row, seconds
 from fastndp.core.estimate import Estimate
 from fastndp.core.simulation import new_log
-from fastndp.runs.execution import plan
 
+_OWN_LOST_SALES = Path(__file__).parents[1] / "examples" / "lost_sales.py"
 _MUSHROOM = Path(__file__).parent / "baselines" / "td_mushroom.py"
 _MUSHROOM_FORMS = {
     "own": "MushroomRL, its fastest Gaussians",
@@ -52,7 +52,7 @@ def td(rounds: int) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         file, fitted = Path(folder, "replay.npz"), job.record.features[0]
         replay = {"states": log.states, "costs": log.costs, **fitted}
-        np.savez(file, allow_pickle=False, controls=job.model.layout.max_candidates, **replay)
+        np.savez(file, controls=job.model.layout.max_candidates, **replay)
         for form, name in _MUSHROOM_FORMS.items():
             mine, theirs = _mushroom(python, file, form, ours, rounds)
             rows.append(row(_TD, mine, name, theirs, 500, note="SARSA(λ); it simulates nothing"))
@@ -74,23 +74,36 @@ def simulation(rounds: int) -> Row:
 
 
 def own_model(rounds: int) -> Row:
-    """The built-in's default features know its demand law, so both use ones that any model can."""
-    built_in = fastndp.LostSales()
-    own = own_lost_sales.copy_of(built_in)
-    chosen = {"features": "polynomial", "transitions": 500_000, "search": {"generations": 10}}
-    settings = plan(built_in, chosen).settings.table()
-    began = time.process_time()
-    own.check()
-    compiling = time.process_time() - began
-    sides = [Timed(lambda m=model: fastndp.train(m, **settings)) for model in (own, built_in)]  # type: ignore[misc]
-    sides[1]()
+    """Default training of examples/lost_sales.py, which uses the public interface alone."""
+    built_in, own = fastndp.LostSales(), runpy.run_path(str(_OWN_LOST_SALES))["model"]
+    compiling = seconds(own.check)
+    sides = [Timed(lambda m=model: fastndp.train(m)) for model in (own, built_in)]  # type: ignore[misc]
+    for side in sides:
+        side()
     mine, theirs = interleave(*sides, rounds=rounds)
-    first, second = (side.result.report for side in sides)
-    require(abs(first["cost"] - second["cost"]) < first["cost_se"], "the learned policies' costs")
-    note = f"costs {first['cost']:.4f} and {second['cost']:.4f}; first {compiling:.1f} s to compile"
+    best = fastndp.solve(built_in).cost
+    gaps = [fastndp.exact_cost(built_in, side.result.policy.__call__) / best - 1 for side in sides]
+    require(max(gaps) < 1e-4, "the learned policies' costs")
+    note = f"{gaps[0]:.4%} and {gaps[1]:.4%} above the optimum; first {compiling:.1f} s to compile"
     return row("train a user's own lost sales", mine, "the built-in", theirs, 1 / 1.3, note=note)
+
+
+def own_policy(rounds: int) -> Row:
+    model = fastndp.LostSales()
+    policies = (lambda state: max(28 - state.sum(), 0), fastndp.baseline(model, [28]))
+    sides = [
+        Timed(lambda p=policy: fastndp.evaluate(model, p, steps=100_000)) for policy in policies
+    ]  # type: ignore[misc]
+    for side in sides:
+        side()
+    mine, theirs = (each / 1e7 for each in interleave(*sides, rounds=rounds))
+    require(sides[0].result.mean == sides[1].result.mean, "the two base-stock policies' costs")
+    return {
+        **row("a day of a user's base-stock policy", mine, "the built-in", theirs, 0),
+        "target": None,
+    }
 
 
 def run(quick: bool) -> list[Row]:
     rounds = 2 if quick else 5
-    return [*td(rounds), simulation(rounds), own_model(min(rounds, 3))]
+    return [*td(rounds), simulation(rounds), own_model(min(rounds, 3)), own_policy(rounds)]

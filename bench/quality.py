@@ -17,7 +17,7 @@ import numpy as np
 
 import fastndp
 from fastndp.core.estimate import Estimate
-from fastndp.core.sampling import Sampler
+from fastndp.core.sampling import Sampler, Window
 from fastndp.core.simulation import stream_key
 from fastndp.support.progress import working
 
@@ -140,11 +140,11 @@ def short_leads() -> Iterator[str]:
 
 def long_leads() -> Iterator[str]:
     def judge(run: fastndp.Run, published: float) -> tuple[float, float]:
-        sampler, costs = Sampler(run.model, run.policy), np.zeros(0)
+        sampler, costs = Sampler(run.model, run.policy, run.model.mean_dynamics()), np.zeros(0)
         while not len(costs) or Estimate(costs).se > 0.0005 * costs.mean():
             # Each instance has its own demands, so that their errors average out.
             key = stream_key(FRESH_SEED, f"evaluation of {run.model}", len(costs))
-            costs = np.append(costs, sampler(key, 100, 40_000).costs)
+            costs = np.append(costs, sampler(key, 100, Window(40_000, run.model.warmup)).costs)
         return costs.mean(), published
 
     return _lost_sales((6, 8, 10), judge)

@@ -195,7 +195,7 @@ def test_bad_input_is_refused():
             env.step(action)
     with pytest.raises(InputError, match="flat"):
         gym.make(Retailer(), flat=True)
-    with pytest.raises(InputError, match="store_capacity"):
+    with pytest.raises(InputError, match="lower its capacities"):
         gym.make(Retailer(store_capacity=10**9))
     with pytest.raises(InputError, match="did you mean 'height'"):
         gymnasium.make("fastndp/Tetris-v0", heigth=8)

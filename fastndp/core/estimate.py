@@ -11,7 +11,15 @@ from scipy.special import stdtrit
 from fastndp.support.schema import Real, parsed
 from fastndp_kernels.lowlevel.arrays import Floats
 
+PATHS_A_SKEW = 25  # times the squared skewness make a mean normal enough (Cochran's rule)
+_FEWEST_FOR_SKEW = 30
 _Confidence = Annotated[Real, Field(gt=0, lt=1)]
+
+
+def skewness(samples: Floats) -> float:
+    deviations = (samples - samples.mean()) / (np.ptp(samples) or 1)
+    spread = np.ptp(samples) > 1e-9 * np.abs(samples).max()
+    return float(np.mean(deviations**3) / np.mean(deviations**2) ** 1.5) if spread else 0.0
 
 
 def opposite(bound: str | None) -> str | None:
@@ -39,12 +47,17 @@ class Estimate:
         return iter((self.mean, self.se))
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """Student's t interval. For a bound, the other side is infinite."""
-        level = (1 + parsed("confidence", _Confidence, confidence)) / 2
-        half = float(stdtrit(len(self.samples) - 1, level)) * self.se
+        """Student's t interval, widened towards a heavy tail. A bound's other side is infinite."""
+        count, level = len(self.samples), (1 + parsed("confidence", _Confidence, confidence)) / 2
+        below = above = float(stdtrit(count - 1, level))
+        skew = skewness(self.samples)
+        if _FEWEST_FOR_SKEW <= count < PATHS_A_SKEW * skew**2:
+            lean = abs(skew) / (6 * math.sqrt(count))  # undoes Hall's cubic transformation of t
+            far = max(float(1 - np.cbrt(1 - 6 * lean * (above + lean))) / (2 * lean), above)
+            below, above = (below, far) if skew > 0 else (far, above)
         return (
-            self.mean - half if self.bound in (None, "lower") else -math.inf,
-            self.mean + half if self.bound in (None, "upper") else math.inf,
+            self.mean - below * self.se if self.bound in (None, "lower") else -math.inf,
+            self.mean + above * self.se if self.bound in (None, "upper") else math.inf,
         )
 
 

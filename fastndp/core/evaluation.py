@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from fastndp.core.adoption import AnyPolicy, adopt
-from fastndp.core.estimate import Estimate, opposite, paired_ratio
+from fastndp.core.estimate import PATHS_A_SKEW, Estimate, opposite, paired_ratio, skewness
 from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
 from fastndp.core.sampling import BLOCKS, Sample, Sampler, Window
@@ -32,7 +31,6 @@ Discount = Annotated[Fraction, Field(gt=0)]
 _PATHS, _EPISODES, _STEPS = 100, 2000, 10_000
 _MOST_EXTRA_STEPS = 4e8  # to finish long episodes, or to tame a heavy tail
 _MOST_EXTRA_PATHS = 32  # times the usual number
-_PATHS_A_SKEW = 50  # times the squared skewness: twice Cochran's rule for a normal mean
 _NEGLIGIBLE = 1e-9  # a discounted step's weight
 
 
@@ -160,39 +158,43 @@ def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tupl
         limit *= 8
 
 
-def _skewness(costs: Floats) -> float:
-    deviations = (costs - costs.mean()) / (np.ptp(costs) or 1)
-    spread = np.ptp(costs) > 1e-9 * np.abs(costs).max()
-    return float(np.mean(deviations**3) / np.mean(deviations**2) ** 1.5) if spread else 0.0
+def _discounted(sampler: Sampler, key: int, paths: int, request: Request) -> tuple[Sample, Window]:
+    discount = request.discount or 1.0
+    horizon = math.ceil(math.log(_NEGLIGIBLE) / math.log(discount))
+    window = Window(min(request.steps or horizon, horizon), discount=discount)
+    sample = sampler(key, paths, window, label="evaluating")
+    cut_off = window.steps < horizon and (sample.unfinished.any() or not sampler.model.episodic)
+    return replace(sample, bound=sampler.bound() if cut_off else None), window
+
+
+def _sample(sampler: Sampler, key: int, paths: int, request: Request) -> tuple[Sample, Window]:
+    if request.discount not in (None, 1):
+        return _discounted(sampler, key, paths, request)
+    return (_finished if sampler.model.episodic else _settled)(sampler, key, paths, request.steps)
 
 
 def measure(
     model: ModelBase, policy: Policy, request: Request, paths: int | None = None
 ) -> Evaluation:
-    """Sizes that the request leaves open are set from how the system behaves."""
+    """Sizes that neither `paths` nor the request fixes are set from how the system behaves."""
     if request.discount == 1 and not model.episodic:
         raise InputError("discount: must be below 1 without episodes; leave it out for the average")
-    sampler = Sampler(model, policy, model.mean_dynamics())
-    key = stream_key(request.seed, "evaluation")
-    usual = _EPISODES if model.episodic or request.discount else _PATHS
-    is_fixed, discount = bool(paths or request.paths), request.discount or 1.0
-    paths = paths or request.paths or usual
-    while True:
-        if discount < 1:
-            horizon = math.ceil(math.log(_NEGLIGIBLE) / math.log(discount))
-            window = Window(min(request.steps or horizon, horizon), discount=discount)
-            sample = sampler(key, paths, window, label="evaluating")
-            cut_off = window.steps < horizon and (sample.unfinished.any() or not model.episodic)
-            sample = replace(sample, bound=sampler.bound() if cut_off else None)
-        else:
-            play = _finished if model.episodic else _settled
-            sample, window = play(sampler, key, paths, request.steps)
-        work = int(sample.lengths.sum()) + paths * window.warmup
-        affordable = 2 * paths <= _MOST_EXTRA_PATHS * usual and 4 * work <= _MOST_EXTRA_STEPS
-        enough = paths >= _PATHS_A_SKEW * _skewness(sample.costs[0]) ** 2
-        if is_fixed or sample.bound or enough or not affordable:
-            return _evaluation(model, policy, sample, window)
-        paths *= 2
+    sampler, key = (
+        Sampler(model, policy, model.mean_dynamics()),
+        stream_key(request.seed, "evaluation"),
+    )
+    fixed, usual = (
+        paths or request.paths,
+        _EPISODES if model.episodic or request.discount else _PATHS,
+    )
+    sample, window = _sample(sampler, key, fixed or usual, request)
+    # One more look, not several: stopping as soon as no rare cost shows would leave those out.
+    wanted = 4 * PATHS_A_SKEW * skewness(sample.costs[0]) ** 2 / usual
+    if not (fixed or sample.bound) and wanted > 2:
+        affordable = _MOST_EXTRA_STEPS / (int(sample.lengths.sum()) + usual * window.warmup)
+        if (times := int(min(2 * wanted, _MOST_EXTRA_PATHS, affordable))) > 1:
+            sample, window = _sample(sampler, key, times * usual, request)
+    return _evaluation(model, policy, sample, window)
 
 
 def _evaluation(model: ModelBase, policy: Policy, sample: Sample, window: Window) -> Evaluation:

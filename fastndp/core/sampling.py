@@ -112,6 +112,7 @@ class Sampler:
         work.parameters[:, : rows.shape[1]] = rows
         for sim in self._sims:
             sim.key, sim.paid, sim.gained = key, False, False
+            sim.notes_signs = self.model.episodic or window.discount < 1
         with bar(label, work.costs.size, "episodes" if self.model.episodic else "paths") as shown:
             (self._play_together if self.policy.in_python else self._play)(work, shown)
         work.blocks[..., 0] /= block

@@ -120,6 +120,7 @@ def random_walk(model: ModelBase, steps: int, with_states: bool = True) -> loop.
         explore=Closure(exploration.epsilon_greedy, rule),
         log=new_log(model, steps, with_states),
     )
+    sim.notes_signs = True
     with suppress(RunError):  # no sensible policy need come where this one does
         run_to(sim, steps)
     return sim

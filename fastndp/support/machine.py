@@ -34,15 +34,24 @@ def cores() -> int:
 def available_memory() -> int:
     """In bytes: the least that the machine, or any control group around this process, has left."""
     left = [psutil.virtual_memory().available]
+    for folder, limit, used in _memory_limits():
+        words = (folder / "memory.stat").read_text().split()
+        left.append(limit - int(words[words.index(used) + 1]))
+    return max(min(left), 1)
+
+
+@cache
+def _memory_limits() -> list[tuple[Path, int, str]]:
+    """Each limited group's folder, its limit, and its word for the memory in use."""
+    limits = []
     for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
         _, controller, name = line.split(":", 2)
         own = Path(name.lstrip("/"))
         for group in (own, *own.parents) if controller in _MEMORY_FILES else ():
             folder, (limit, used) = _CONTROL_GROUPS / controller / group, _MEMORY_FILES[controller]
             with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
-                words = (folder / "memory.stat").read_text().split()
-                left.append(int((folder / limit).read_text()) - int(words[words.index(used) + 1]))
-    return max(min(left), 1)
+                limits.append((folder, int((folder / limit).read_text()), used))
+    return [each for each in limits if each[1] < psutil.virtual_memory().total]
 
 
 def provenance() -> dict[str, Any]:

@@ -129,6 +129,8 @@ def _stages(training: Training) -> str:
 def _around_search(training: Training, result: dict[str, Any], request: Request) -> dict[str, Any]:
     model, record = training.model, training.record
     figures: dict[str, Any] = {}
+    if model.episodic:  # these figures are not worth long episodes
+        request = request.model_copy(update={"steps": result["evaluation"]["steps"]})
     stages = {"before_search_": record.kept_weights, "after_search_": record.searched_weights}
     for (prefix, weights), is_final in zip(
         stages.items(), (not record.searched_kept, record.searched_kept), strict=True

@@ -87,7 +87,8 @@ class Simulation(Struct):
     total_cost: float = 0.0
     listed: int = 0  # candidates in all
     listed_rows: int = 0
-    paid: bool = False  # whether any step's cost was above 0
+    notes_signs: bool = False
+    paid: bool = False  # if so, whether any step's cost was above 0
     gained: bool = False  # or below
     ended: bool = False
     stop_at_end: bool = False
@@ -202,6 +203,14 @@ def total_of(menu: Menu, cost: float) -> float:
 
 
 @inline
+def _note(sim: Simulation, cost: float) -> None:
+    menu = sim.policy.menu
+    add_scaled(sim.dynamics.tally[: menu.parts.shape[1]], 1.0, menu.parts[menu.chosen])
+    sim.paid |= cost > 0
+    sim.gained |= cost < 0
+
+
+@inline
 def _after_step(sim: Simulation, cost: float) -> None:
     learning = sim.learning
     learning.transition.cost, learning.pending = cost, not sim.ended
@@ -223,6 +232,7 @@ def advance(sim: Simulation, transitions: int) -> None:
     """Run so many transitions, or until halted. Where calls begin and end changes no result."""
     policy, menu, log = sim.policy, sim.policy.menu, sim.log
     learns = present(sim.learning.update)
+    looks_closer = sim.notes_signs or menu.parts.shape[1] > 0
     for _ in range(transitions):
         if sim.halt[0] or (sim.ended and sim.stop_at_end):
             return
@@ -248,10 +258,9 @@ def advance(sim: Simulation, transitions: int) -> None:
         sim.rng.state = subkey(sim.path_key, sim.day)
         cost, sim.ended = call(sim.dynamics.step, menu.post, sim.rng, sim.state)
         charged = total_of(menu, cost)
-        add_scaled(sim.dynamics.tally[: menu.parts.shape[1]], 1.0, menu.parts[menu.chosen])
         sim.total_cost += charged
-        sim.paid |= charged > 0
-        sim.gained |= charged < 0
+        if looks_closer:
+            _note(sim, charged)
         sim.day += 1
         sim.time += 1
         if logs:

@@ -89,7 +89,7 @@ def finite(value: float) -> bool:
 
 @inline
 def all_finite(array: Floats) -> bool:
-    found = True
-    for i in range(len(array)):
-        found &= finite(array[i])
-    return found
+    for i in range(len(array)):  # noqa: SIM110 (Numba has no `all` for generators)
+        if not finite(array[i]):
+            return False
+    return True

@@ -154,17 +154,6 @@ doubles = _conversion(Vector(types.float64, LANES))
 
 
 @intrinsic
-def widened(typing: Any, vector: Any) -> Any:
-    """From single to double precision."""
-    kind = Vector(types.float64, vector.lanes)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fpext(values[0], context.get_value_type(kind))
-
-    return kind(vector), build
-
-
-@intrinsic
 def byte_counts(typing: Any, vector: Any) -> Any:
     """The set bits of each byte. Add up to 31 of these, then finish the count with `fold`."""
 

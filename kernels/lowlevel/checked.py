@@ -91,6 +91,7 @@ class _Declared(CPUDispatcher):
 def checked(function: Any, signatures: Any = (), local_types: Any = None, **options: Any) -> Any:
     """A user's function: every index is checked, arithmetic is strict, and nothing is cached."""
     ours = {"nopython": True, "nogil": True, "boundscheck": True, "no_cfunc_wrapper": True}
+    ours["forceinline"] = True  # or a helper's arrays are packed, and counted, for every call
     dispatcher = (_Declared if signatures else CPUDispatcher)(
         function, local_types or {}, {**ours, **options}, _Pipeline
     )

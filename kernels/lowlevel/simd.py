@@ -160,6 +160,23 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return otherwise(mask, chosen, otherwise), build
 
 
+def _conversion(dtype: Any, instruction: str) -> Any:
+    @intrinsic
+    def convert(typing: Any, vector: Any) -> Any:
+        kind = Vector(dtype, vector.lanes)
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(values[0], context.get_value_type(kind))
+
+        return kind(vector), build
+
+    return convert
+
+
+widened = _conversion(types.float64, "fpext")
+narrowed = _conversion(types.float32, "fptrunc")
+
+
 def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def reduce(typing: Any, vector: Any) -> Any:

@@ -194,6 +194,9 @@ class LostSales(BuiltIn):
     def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
         return [(("stock on hand and due",), "order")]
 
+    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
+        return labels[:, 0].astype(np.int64)
+
     def to_kernel_states(self, states: Floats2) -> Floats2:
         require_counts(states)
         require_states(states <= limits.CAPACITY, f"must hold no more than {limits.CAPACITY:,}")

@@ -19,9 +19,10 @@ from fastndp.values.features.base import (
     standardisation,
 )
 from fastndp.values.features.polynomial import Quadratic, ordered_monomials
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, zeros
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, round_up, zeros
 from fastndp_kernels.lowlevel.structs import Closure
 from fastndp_kernels.models.retailer import marginal
+from fastndp_kernels.models.retailer.dynamics import STORE_LANES
 
 _STORE_REACH = 3.0  # standard deviations of a store's demand over its delay
 _WAREHOUSE_REACH = 3.0  # likewise, of all stores' demand in a day
@@ -57,7 +58,7 @@ class _Shape:
             quadratic_size=self.quadratic_size,
             unserved_mean=constant(unserved),
             unserved_variance=constant(np.maximum(square - unserved**2, 0)),
-            covariates=zeros((self.covariates, model.stores)),
+            covariates=zeros((self.covariates, round_up(model.stores, STORE_LANES))),
             summary=zeros(len(mean)),
             origin=constant(mean[variables:]),
             scale=constant(1 / std[variables:]),
@@ -102,7 +103,8 @@ class Marginal(FeatureSettings):
         lowest, highest = np.minimum(fitted["warehouse"], retailer.warehouse_capacity)
 
         def candidates(weights: Floats) -> Closure:
-            scratch = ("starts", "single_slopes", "rooms")
+            scratch = ("starts", "single_slopes", "rooms", "amounts")
+            padded = round_up(retailer.stores, marginal.LEVELS)
             greedy = marginal.Greedy(
                 basis=basis,
                 weights=weights,
@@ -114,9 +116,9 @@ class Marginal(FeatureSettings):
                 highest_store=min(float(fitted["store"]), retailer.store_capacity),
                 unit_moves=self.unit_moves,
                 ramp=constant(np.arange(marginal.LEVELS), np.float32),
-                slopes=zeros(retailer.stores),
+                slopes=zeros(padded),
                 orders=zeros(2 * marginal.LEVELS, np.float32),
-                **{name: zeros(retailer.stores, np.float32) for name in scratch},
+                **{name: zeros(padded, np.float32) for name in scratch},
             )
             return Closure(marginal.candidates, greedy)
 

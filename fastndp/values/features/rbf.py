@@ -114,8 +114,10 @@ class Rbf(OnPoints):
             first_action=low - margin,
             fixed=constant(coordinates[~controlled], np.int64),
             moving=constant(coordinates[controlled & (coordinates != slot)], np.int64),
-            # Rounding grows with the terms of the exponent and with their number.
-            relative_error=_SINGLE_ROUNDING * (4 + offsets.max() * (2 + math.sqrt(len(origin)))),
+            # Rounding grows with the terms of the exponent and with their number. Wide
+            # Gaussians have small exponents, but their errors are alike and add up.
+            relative_error=_SINGLE_ROUNDING
+            * max(4 + offsets.max() * (2 + math.sqrt(len(origin))), 10),
             values=zeros(round_up(count, double)),
             weights=zeros(round_up(count, single), np.float32),
             shared=zeros(single, np.float32),

@@ -11,6 +11,7 @@ import numpy as np
 from fastndp_kernels.engine.menu import Menu, add, vary_rising
 from fastndp_kernels.engine.streams import GuideTable, Stream, draw, jitter, normal
 from fastndp_kernels.lowlevel.arrays import Floats, fill
+from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import copy, load, maximum, minimum, splat, store, total
 from fastndp_kernels.lowlevel.structs import Struct
@@ -267,5 +268,6 @@ def totals(model: Retailer, post: Floats, out: Floats) -> None:
     for due in range(model.store_delay + 1):
         amount = 0.0
         for i in range(model.stores):
+            keep_rolled()
             amount += post[slot(model, i, due)]
         out[first + due] = amount

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints2, Singles, dot, fill
+from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import (
     least,
@@ -20,13 +21,17 @@ from fastndp_kernels.lowlevel.simd import (
     load_one,
     maximum,
     minimum,
+    narrowed,
     rint,
     splat,
     store,
+    total,
     where,
 )
 from fastndp_kernels.lowlevel.structs import Struct
 from fastndp_kernels.models.retailer.dynamics import (
+    FAR,
+    STORE_LANES,
     Retailer,
     find_positions,
     order_limit,
@@ -48,7 +53,7 @@ class Marginal(Struct):
     quadratic_size: int
     unserved_mean: Floats  # of a store's demand, by its stock on hand; the last entry is 0
     unserved_variance: Floats
-    covariates: Floats2  # scratch, [covariate, store]
+    covariates: Floats2  # scratch, [covariate, store], padded like the model's positions
     summary: Floats  # scratch: the quadratic's variables, then the other features unscaled
     origin: Floats  # of those other features
     scale: Floats
@@ -72,6 +77,7 @@ class Greedy(Struct):
     starts: Singles  # scratch: the level at which a store begins to be served
     single_slopes: Singles
     rooms: Singles
+    amounts: Singles  # these four are padded to whole vectors, with no room
     orders: Singles  # scratch, a level each
 
 
@@ -91,19 +97,22 @@ def _summarise(basis: Marginal, post: Floats) -> None:
     delay, mean_demand = model.store_delay, basis.unserved_mean[0]
     totals(model, post, summary)
     unserved = variance = projected = 0.0
+    last = len(basis.unserved_mean) - 1.0
     for i in range(model.stores if delay else 0):
-        for due in range(delay):
-            covariates[due, i] = post[slot(model, i, due)]
-        stock = int(min(post[slot(model, i, 0)], len(basis.unserved_mean) - 1.0))
-        short = covariates[delay, i] = load_one(basis.unserved_mean, stock)
+        at, column = slot(model, i, 0), np.uint64(i)
+        on_hand = covariates[0, column] = post[at]
+        stock = int(min(on_hand, last))
+        short = covariates[np.uint64(delay), column] = load_one(basis.unserved_mean, stock)
         unserved += short
         variance += load_one(basis.unserved_variance, stock)
-        if delay > 1:  # roughly what will be left when today's shipment arrives
-            left = post[slot(model, i, 0)] - mean_demand + short
-            for due in range(1, delay):
-                left = max(left + post[slot(model, i, due)], 0.0)
-                left += _unserved(basis, left) - mean_demand
-            covariates[delay + 1, i] = left
+        left = on_hand - mean_demand + short  # roughly, when today's shipment arrives
+        for due in range(1, delay):
+            keep_rolled()
+            arriving = covariates[np.uint64(due), column] = post[at + np.uint64(due)]
+            left = max(left + arriving, 0.0)
+            left += _unserved(basis, left) - mean_demand
+        if delay > 1:
+            covariates[np.uint64(delay + 1), column] = left
             projected += left
     first = model.warehouse_delay + delay + 2
     if delay:
@@ -159,7 +168,8 @@ def _slope(greedy: Greedy, moved: int, variable: int) -> float:
     standard = quadratic.standard
     slope = weights[greedy.linear_at[moved]] + weights[at[variable]] * standard[variable]
     for j in range(len(at)):
-        slope += load_one(weights, at[j]) * standard[j]
+        keep_rolled()
+        slope += load_one(weights, load_one(at, j)) * load_one(standard, j)
     return slope * quadratic.scale[variable]
 
 
@@ -179,23 +189,27 @@ def _other_weight(greedy: Greedy, index: int) -> float:
 def _rank_stores(greedy: Greedy, state: Floats, square: float, unit: float) -> tuple[float, float]:
     """Each store's marginal cost and room. Returns the least slope, and the top useful level."""
     model, covariates, slopes = greedy.basis.model, greedy.basis.covariates, greedy.slopes
-    for i in range(model.stores):
-        slopes[i] = 2 * square * state[slot(model, i, model.store_delay)]
-    for k in range(len(covariates)):
-        weight = _other_weight(greedy, 1 + k) * unit
-        for i in range(model.stores):
-            slopes[i] += weight * covariates[k, i]
-    lowest, top = math.inf, 0.0
-    for slope in slopes:
-        lowest = slope if slope < lowest else lowest
+    lowest, lanes = splat(np.inf, STORE_LANES), len(model.positions)
+    for at in range(0, lanes, STORE_LANES):
+        position = load(model.positions, at, STORE_LANES)
+        slope = position * (0.0 if model.store_delay else 2 * square)  # the last slot is empty
+        for k in range(len(covariates)):
+            weight = _other_weight(greedy, 1 + k) * unit
+            slope += weight * load(covariates, k * lanes + at, STORE_LANES)
+        slope = where(position < FAR, slope, splat(np.inf, STORE_LANES))
+        store(slopes, at, slope)
+        lowest = minimum(lowest, slope)
     # A fit can make q negative; shipments are then split as if it were just above 0.
-    per_unit = 0.5 / max(square, 1e-3)
-    for i in range(model.stores):
-        room = min(max(greedy.highest_store - model.positions[i], 0.0), state[0])
-        start = (slopes[i] - lowest) * per_unit
-        greedy.starts[i], greedy.single_slopes[i], greedy.rooms[i] = start, slopes[i] - lowest, room
-        top = max(top, start + room)
-    return lowest, min(top, greedy.highest_store + 1)
+    per_unit, least_slope, top = 0.5 / max(square, 1e-3), least(lowest), splat(0.0, STORE_LANES)
+    for at in range(0, lanes, STORE_LANES):
+        position = load(model.positions, at, STORE_LANES)
+        room = minimum(maximum(greedy.highest_store - position, 0.0), state[0])
+        excess = where(position < FAR, load(slopes, at, STORE_LANES) - least_slope, 0.0 * room)
+        store(greedy.starts, at, narrowed(excess * per_unit))
+        store(greedy.single_slopes, at, narrowed(excess))
+        store(greedy.rooms, at, narrowed(room))
+        top = maximum(top, excess * per_unit + room)
+    return least_slope, min(-least(0.0 - top), greedy.highest_store + 1)
 
 
 @inline
@@ -222,37 +236,71 @@ def _common_part(greedy: Greedy, terms: Any, shipped: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _move_units(greedy: Greedy, terms: Any, square: float, shipped: float) -> tuple[float, float]:
-    """Add or take back single units while that pays. Returns the total shipped, and the order.
+def _ship_to(greedy: Greedy, level: float) -> float:
+    """Set the amounts, sixteen stores at a time. Returns their total."""
+    shipped = splat(np.float32(0), LEVELS)
+    for at in range(0, len(greedy.amounts), LEVELS):
+        wanted = rint(level - load(greedy.starts, at, LEVELS))
+        amount = minimum(maximum(wanted, 0.0), load(greedy.rooms, at, LEVELS))
+        store(greedy.amounts, at, amount)
+        shipped += amount
+    return float(total(shipped))
+
+
+@inline
+def _unit_costs(greedy: Greedy, square: float, at: int, change: float) -> Any:
+    """What a unit more (change 1) or less (-1) at each of sixteen stores adds to their terms."""
+    amount = load(greedy.amounts, at, LEVELS)
+    slope = 2 * square * amount + load(greedy.single_slopes, at, LEVELS)
+    after = amount + change
+    cost = where(after > load(greedy.rooms, at, LEVELS), np.inf, change * slope + square)
+    return where(after < 0, np.inf, cost)
+
+
+@inline
+def _cheapest_unit(greedy: Greedy, square: float, change: float) -> float:
+    lowest = splat(np.float32(np.inf), LEVELS)
+    for at in range(0, len(greedy.amounts), LEVELS):
+        lowest = minimum(lowest, _unit_costs(greedy, square, at, change))
+    return float(least(lowest))
+
+
+@inline
+def _move_unit(greedy: Greedy, square: float, change: float, cost: float) -> None:
+    """At the first store where it costs so little."""
+    ramp = load(greedy.ramp, 0, LEVELS)
+    for at in range(0, len(greedy.amounts), LEVELS):
+        first = least(where(_unit_costs(greedy, square, at, change) > cost, LEVELS, ramp))
+        amount, apart = load(greedy.amounts, at, LEVELS), (ramp - first) * (ramp - first)
+        store(greedy.amounts, at, where(apart < 1, amount + change, amount))
+        if first < LEVELS:
+            return
+
+
+@inline
+def _move_units(greedy: Greedy, terms: Any, square: float, shipped: float) -> float:
+    """Add or take back single units while that pays. Returns the order.
 
     A level moves all stores that tie, so its total can miss the best by a unit a store.
     """
-    model, table, lane = greedy.basis.model, greedy.orders, 0
-    shipments, slopes = model.shipments, greedy.single_slopes
-    for moves in range(model.stores + 1):
+    table, lane = greedy.orders, 0
+    for moves in range(greedy.basis.model.stores, -1, -1):
         if lane == 0 or lane == LEVELS - 1:
             lane = LEVELS // 2
-            value, order = _common_part(
-                greedy, terms, load(greedy.ramp, 0, LEVELS) + (shipped - lane)
-            )
+            totals = load(greedy.ramp, 0, LEVELS) + (shipped - lane)
+            value, order = _common_part(greedy, terms, totals)
             store(table, 0, order)
             store(table, LEVELS, value)
-        cheapest, dearest, taker, giver = math.inf, -math.inf, 0, 0
-        for i in range(model.stores):
-            slope = 2 * square * shipments[i] + slopes[i]
-            more = slope if shipments[i] + 1 <= greedy.rooms[i] else math.inf
-            less = slope if shipments[i] > 0 else -math.inf
-            taker, cheapest = (i, more) if more < cheapest else (taker, cheapest)
-            giver, dearest = (i, less) if less > dearest else (giver, dearest)
+        more, less = _cheapest_unit(greedy, square, 1.0), _cheapest_unit(greedy, square, -1.0)
         here = load_one(table, LEVELS + lane)
-        adding = load_one(table, LEVELS + lane + 1) - here + cheapest + square
-        removing = load_one(table, LEVELS + lane - 1) - here - dearest + square
-        if moves == model.stores or not min(adding, removing) < 0 or terms[-1] > _EXACT_SINGLE:
+        adding = load_one(table, LEVELS + lane + 1) - here + more
+        removing = load_one(table, LEVELS + lane - 1) - here + less
+        if not (moves and min(adding, removing) < 0):
             break
         change = 1 if adding < removing else -1
-        shipments[np.uint64(taker if change > 0 else giver)] += change
+        _move_unit(greedy, square, float(change), more if adding < removing else less)
         shipped, lane = shipped + change, lane + change
-    return shipped, float(load_one(table, lane))
+    return float(load_one(table, lane))
 
 
 @kernel
@@ -304,15 +352,16 @@ def candidates(greedy: Greedy, state: Floats, menu: Menu) -> None:
         step *= 2 / (LEVELS + 1)
         first = best_level - step * (LEVELS - 1) / 2
 
+    total_shipped, is_exact = _ship_to(greedy, best_level), stock <= _EXACT_SINGLE
+    if greedy.unit_moves and is_exact:
+        best_order = _move_units(greedy, terms, square, total_shipped)
     total_shipped = 0.0
     for i in range(model.stores):
-        # Single precision is exact to 2^24 units; these limits keep larger amounts feasible too.
-        amount = float(least(_shipments(greedy, splat(np.float32(best_level), 1), i)))
-        amount = min(amount, stock - total_shipped, model.store_capacity - model.positions[i])
+        amount = float(load_one(greedy.amounts, i))
+        if not is_exact:
+            amount = min(amount, stock - total_shipped, model.store_capacity - model.positions[i])
         model.shipments[i] = amount
         total_shipped += amount
-    if greedy.unit_moves:
-        total_shipped, best_order = _move_units(greedy, terms, square, total_shipped)
     best_order = max(min(np.rint(best_order), order_limit(model, position - total_shipped)), 0.0)
     post = add(menu, 0.0, 0.0)
     ship(model, state, total_shipped, post)

@@ -15,12 +15,11 @@ from fastndp_kernels.lowlevel.bits import (
     larger,
     read,
     singles,
-    widened,
     words,
     write,
 )
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import load, splat, store
+from fastndp_kernels.lowlevel.simd import load, splat, store, widened
 from fastndp_kernels.lowlevel.structs import Struct
 from fastndp_kernels.models.tetris.dynamics import (
     Tetris,
