@@ -10,12 +10,13 @@ reproduce: .venv/installed
 test: .venv-test/installed
 	$(TEST_BIN)/python -m pytest -q -n 2 --dist loadfile
 
-# mypy knows the kernels by their installed name, so it reads them through a link.
+# The linters know the kernels by their installed name, so they read them through a link.
 lint: .venv-test/installed
 	$(TEST_BIN)/ruff check .
 	$(TEST_BIN)/ruff format --check .
 	mkdir -p build/typing && ln -sfn ../../kernels build/typing/fastndp_kernels
 	MYPYPATH=build/typing $(TEST_BIN)/mypy -p fastndp -p fastndp_kernels
+	PYTHONPATH=build/typing $(TEST_BIN)/lint-imports --no-cache
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

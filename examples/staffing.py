@@ -4,7 +4,7 @@ import fastndp
 
 
 def start(p, rng, state):
-    state[:] = 0  # jobs waiting, servers on
+    state[:] = 0
 
 
 def offer(p, state, servers, menu):
@@ -21,18 +21,7 @@ def candidates(p, state, menu):
 def arrive(p, post, arrivals, state):
     state[0] = min(post[0] + arrivals, p.room)
     state[1] = post[1]
-    return p.waiting * post[0] + p.refusal * (post[0] + arrivals - state[0])
-
-
-def step(p, post, rng, state):
-    return arrive(p, post, rng.choice(p.arrivals), state), False
-
-
-def outcomes(p, post, listed):
-    for arrivals, probability in enumerate(p.arrivals):
-        refused = max(post[0] + arrivals - p.room, 0)
-        state = listed.add(probability, p.waiting * post[0] + p.refusal * refused)
-        arrive(p, post, arrivals, state)
+    return p.waiting * post[0] + p.refusal * (post[0] + arrivals - state[0]), False
 
 
 def baseline(p, state, menu):
@@ -40,8 +29,8 @@ def baseline(p, state, menu):
 
 
 model = fastndp.Model(
-    name="staffing", state_size=2, max_levels=[8],
-    start=start, candidates=candidates, step=step, outcomes=outcomes, baseline=baseline,
+    name="staffing", state_names=["jobs", "servers"], max_levels=[8],
+    start=start, candidates=candidates, transition=arrive, events="arrivals", baseline=baseline,
     params=dict(servers=8, room=40, wage=3.0, startup=4.0, waiting=1.0, refusal=50.0,
                 arrivals=[0.3, 0.2, 0.15, 0.1, 0.05, 0.05, 0.05, 0.05, 0.05]),
 )  # fmt: skip

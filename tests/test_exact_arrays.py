@@ -153,3 +153,34 @@ HALVES = np.full((2, 1, 2), 0.5)
 def test_bad_input_is_named(costs, moves, settings, message):
     with pytest.raises(InputError, match=message):
         solve_arrays(costs, moves, **settings)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("discount", [0.9, None])
+@pytest.mark.parametrize("prohibitive", [1e6, 1e15, 1e30])
+def test_a_prohibitive_cost_changes_no_answer(prohibitive, discount, method):
+    costs, moves = random_problem(3)
+    costs[::3, 1] = np.inf
+    expected = solve_arrays(costs, moves, discount=discount).cost
+    found = solve_arrays(np.minimum(costs, prohibitive), moves, discount=discount, method=method)
+    assert found.cost == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_state_of_prohibitive_costs_that_need_not_be_entered():
+    moves = np.array([[[1, 0], [0, 1]], [[0, 1], [0, 1]]])
+    assert solve_arrays([[1, 0], [1e15, 1e15]], moves, discount=0.9).cost == pytest.approx(10)
+
+
+def test_a_list_of_dense_matrices_is_by_action_or_else_ambiguous():
+    costs, moves = random_problem(4, states=5)
+    by_action = solve_arrays(costs, list(moves.swapaxes(0, 1)))
+    assert by_action.cost == pytest.approx(solve_arrays(costs, moves).cost)
+    costs, moves = random_problem(4, states=4)
+    with pytest.raises(InputError, match="ambiguous"):
+        solve_arrays(costs, list(moves.swapaxes(0, 1)))
+
+
+def test_single_precision_rows():
+    costs, moves = random_problem(5)
+    single = solve_arrays(np.float32(costs), np.float32(moves))
+    assert single.cost == pytest.approx(solve_arrays(costs, moves).cost, rel=1e-5)

@@ -154,3 +154,17 @@ def test_mistakes_in_an_expectation_step_are_named():
     narrow.post_shape = (13, 1)
     with pytest.raises(InputError, match=r"outside expectation.post_shape"):
         solve(descent(narrow))
+
+
+def at_the_fork(p, rng, state):
+    state[0] = 0
+
+
+def fork(p, post, event, state):
+    state[0] = post[0] or 1 + event
+    return 10 * post[0], False
+
+
+def test_the_cost_of_a_policy_with_two_recurrent_classes():
+    model = Model(state_size=1, start=at_the_fork, transition=fork, events=[0.25, 0.75])
+    assert exact_cost(model, lambda state: 0) == pytest.approx(17.5)

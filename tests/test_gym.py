@@ -140,7 +140,7 @@ def test_action_masks_is_one_row():
         assert (env.action_masks() == (mask if flat else np.append(mask.any(1), mask.any(0)))).all()
 
 
-def test_a_users_model_takes_a_place_among_its_candidates():
+def test_a_users_model_takes_its_labels_or_else_places():
     def start(p, rng, state):
         state[0] = 5.0
 
@@ -156,6 +156,10 @@ def test_a_users_model_takes_a_place_among_its_candidates():
         start=start, candidates=candidates, step=step, state_size=1, max_candidates=3, episodic=True
     )
     env = gym.make(model)
+    assert env.reset()[1]["action_mask"].tolist() == [0, 1, 1, 1]
+    seen, reward, *_ = env.step(2)
+    assert (seen[0], reward) == (3, -21)
+    env = gym.make(model, actions="place")
     assert env.reset()[1]["action_mask"].tolist() == [1, 1, 1]
     seen, reward, ended, _, info = env.step(2)
     assert (seen[0], reward, ended, info["action_mask"].tolist()) == (2, -31, False, [1, 1, 0])
@@ -183,6 +187,15 @@ def test_vector_environments_run():
     for _ in range(30):
         info = envs.step(envs.action_space.sample())[4]
     assert info["action_mask"].shape == (3, 4, 10)
+
+
+def test_a_render_mode_is_taken_and_a_long_time_limit_heeded():
+    env = gymnasium.make("fastndp/LostSales-v0", max_episode_steps=1500)
+    env.reset(seed=0)
+    assert [env.step(5)[3] for _ in range(1500)].index(True) == 1499
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*render_mode")
+        gymnasium.make("fastndp/LostSales-v0", render_mode="rgb_array").reset()
 
 
 def test_bad_input_is_refused():

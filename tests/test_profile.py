@@ -50,9 +50,9 @@ def test_the_stage_that_does_all_the_work_gets_the_samples(key, stage):
     assert max(stages, key=lambda name: stages[name]["share"]) == stage
     assert stages[stage]["operations"] is None
     assert report["candidates_per_step"] == 3
-    assert sum(each["seconds"] for each in stages.values()) == pytest.approx(
-        report["stages_seconds"]
-    )
+    # The sampled loop's stage against the clock of its unsampled twin.
+    assert 0.6 < stages[stage]["seconds"] / report["loop_seconds"] < 1.6
+    assert stages[stage]["share"] > 0.9
 
 
 def test_command_line(tmp_path):

@@ -1,5 +1,6 @@
 import gc
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ def test_the_unit_of_cost_changes_no_decision(model):
 
 
 def test_the_baseline_is_returned_when_it_is_not_beaten(caplog):
-    settings = quick(features={"kind": "rbf", "gaussians": 1}, search={"generations": 0})
+    settings = quick(features="linear", search={"generations": 0})
     run = fastndp.train("lost-sales", **settings)
     assert run.report["returned"] == "baseline" and run.policy is run.baseline
     assert run.report["saving"] == 0
@@ -76,6 +77,24 @@ def test_divergence_stops_the_run_and_keeps_the_last_checkpoint(tmp_path):
     with pytest.raises(fastndp.DivergedError, match=r"lower learner\.step"):
         fastndp.train("lost-sales", out=tmp_path, **settings)
     assert np.isfinite(fastndp.load(tmp_path).record.first_weights).all()
+
+
+def test_a_sweep_treats_all_learners_alike():
+    grid, settings = {"learner.kind": ["block-lspe", "td", "lstd"]}, quick(features="quadratic")
+    with ThreadPoolExecutor(1) as pool:
+        rows = fastndp.sweep("lost-sales", grid, seeds=1, executor=pool, **settings).rows
+    assert [row["learner"] for row in rows] == grid["learner.kind"]
+    assert all(
+        row["stages"].endswith("restarts, keeping the best, search, fall-back") for row in rows
+    )
+
+
+def test_the_value_is_the_learnt_one_whatever_the_search_did():
+    settings = quick(validation={"keep_best": False, "fall_back": False})
+    searched = fastndp.train("lost-sales", **settings)
+    learnt = fastndp.train("lost-sales", **{**settings, "search": {"generations": 0}})
+    assert (searched.weights != learnt.weights).any()
+    assert searched.value([4, 5, 6, 5, 4]) == learnt.value([4, 5, 6, 5, 4])
 
 
 def test_the_paper_preset_returns_its_last_weights():

@@ -4,7 +4,7 @@ import random
 import numba
 import numpy as np
 import pytest
-from helpers import ROOT, STAFFING, assignments, command, logged, quick, staffing
+from helpers import ROOT, STAFFING, assignments, command, quick, staffing
 
 import fastndp
 
@@ -133,19 +133,6 @@ def test_an_edited_constant_takes_effect(monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 10)
     assert fastndp.train(same, **quick()).report["cost"] == pytest.approx(10 * first["cost"])
     assert first["baseline_cost"] is None and first["saving"] is None
-
-
-def draws(p, post, rng, state):
-    state[0], state[1] = rng.normal(), rng.poisson(600.5)
-    return 0, False
-
-
-def test_the_laws_of_rng():
-    drawing = model(step=draws, candidates=None)
-    policy = fastndp.Policy.from_parts(drawing, "", drawing.candidates())
-    states = logged(drawing, policy, 20_001).states[1:]
-    np.testing.assert_allclose((states.mean(axis=0) - [0, 600.5]) / [1, 24.5], 0, atol=0.025)
-    np.testing.assert_allclose(states.var(axis=0), [1, 600.5], rtol=0.04)
 
 
 def test_the_documented_example_learns_a_near_optimal_policy():

@@ -224,7 +224,9 @@ def _explain(role: str, result: str, report: str, params: Struct) -> str:
         r"setitem\(readonly|type readonly|read-only|attribute '\w+' of type Params", report
     ):
         return f"{role} writes to a parameter or a global array, which are read-only{where}"
-    if "No conversion from" in report or not places:
+    if re.search(r"No conversion from .* for '\$\d*return", report) or (
+        not places and re.search("Failed in nopython|must return", report)
+    ):
         return f"{role} must return {result}{where}"
     lines = [line.strip() for line in report.splitlines() if "Failed in nopython" not in line]
     cause = " ".join([*filter(None, lines)][:1] + [x[4:] for x in lines if x.startswith(">>>")][:1])
@@ -243,5 +245,5 @@ def compile_function(
         closure = Closure(_compiled[name], params)
         closure.address(kind)
     except Exception as error:  # Numba lets many kinds through
-        raise InputError(_explain(role, result, str(error), params)) from None
+        raise InputError(_explain(role, result, str(error) or repr(error), params)) from None
     return closure

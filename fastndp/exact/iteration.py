@@ -197,6 +197,22 @@ def _average(run: _Iteration, start: Start) -> Answer:
     return run.answer(start, (run.low + run.high) / 2, run.spread / 2 + run.rounding, values, 1.0)
 
 
+def _polished(run: _Iteration, start: Start, values: Floats, bound: float) -> tuple[Floats, float]:
+    """Plain backups, which round each value at its own size and not at a prohibitive state's."""
+    best, sweeps = (values, bound), 0
+    values, shrunk = values.copy(), bound
+    while run.sweeps + sweeps < run.options.max_sweeps:
+        run.process.back_up(values, run.discount, run.residual)
+        values[:], shrunk, sweeps = run.residual, run.discount * shrunk, sweeps + 1
+        cost = abs(start.mean(values))
+        rounding = sweeps * _ROUNDING * (cost + 2 * max(-values.min(), 0))
+        if shrunk <= max(rounding, run.options.tolerance * max(cost, _ROUNDING * bound) / 2):
+            break
+    if sweeps and shrunk + rounding < bound:
+        best, run.values, run.sweeps = (values, shrunk + rounding), values, run.sweeps + sweeps
+    return best
+
+
 def _discounted(run: _Iteration, start: Start) -> Answer:
     horizon = 1 / (1 - run.discount)
 
@@ -210,6 +226,8 @@ def _discounted(run: _Iteration, start: Start) -> Answer:
     run.converge(goal)
     values = run.values + run.residual + rest()
     bound = horizon * (run.discount * run.spread / 2 + run.rounding)
+    if bound > run.options.tolerance * abs(start.mean(values)):
+        values, bound = _polished(run, start, values, bound)
     return run.answer(start, start.mean(values), bound, values, horizon)
 
 

@@ -42,8 +42,8 @@ class Run:
     Examples
     --------
     >>> run = fastndp.train(fastndp.LostSales(lead_time=2), transitions=50_000)
-    >>> run.report["saving"] > 0.03, run.policy([4, 5])
-    (True, 6)
+    >>> run.report["saving"] > 0.03, run.policy([14, 9])
+    (True, 0)
     """
 
     def __init__(

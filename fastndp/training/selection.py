@@ -3,23 +3,23 @@
 from dataclasses import replace
 
 from fastndp.core.policy import Policy
+from fastndp.core.sampling import Sampler
 from fastndp.core.timescale import timescale_of
 from fastndp.training.state import Training
 
 _PATHS = 4  # times those of a check, in the first round
 
 
-def _winner(training: Training, policies: dict[str, Policy]) -> str:
+def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
     """A winner that is slower than its race allowed for runs again. One that never settles, or
     never finishes, is out."""
     timescale = training.record.timescale or 0
-    samplers = {name: training.sampler(policy) for name, policy in policies.items()}
     while len(names := list(samplers)) > 1:
         window = training.check_window(timescale)
         race = training.race("selection", _PATHS * training.settings.validation.paths, window)
         race = replace(race, incumbent=names.index("baseline") if "baseline" in names else None)
         winner = names[race.winner([(each, each.policy.parameters) for each in samplers.values()])]
-        needed = timescale_of(training.model, policies[winner])
+        needed = timescale_of(training.model, samplers[winner].policy)
         if needed is None:
             del samplers[winner]
         elif training.model.episodic or needed <= max(2 * timescale, window.warmup):
@@ -35,12 +35,13 @@ def select(training: Training) -> None:
     if record.searched_weights is not None:
         weights = {**(weights if validation.keep_best else {}), "searched": record.searched_weights}
     policies = {name: training.greedy(each) for name, each in weights.items()}
-    winner = chosen = None
+    chosen = winner = _winner(training, {name: training.sampler(p) for name, p in policies.items()})
     if validation.fall_back and training.baseline:
-        winner = chosen = _winner(training, {**policies, "baseline": training.baseline})
-    if chosen not in policies:  # the better weights are kept even if they are not returned
-        chosen = _winner(training, policies)
-    record.final_weights, record.searched_kept = weights[str(chosen)], chosen == "searched"
+        # On the model's own costs: a feature map's step may only approximate them.
+        rivals, model = {chosen: policies[chosen], "baseline": training.baseline}, training.model
+        samplers = {n: Sampler(model, p, model.training_dynamics()) for n, p in rivals.items()}
+        winner = _winner(training, samplers)
+    record.final_weights, record.searched_kept = weights[chosen], chosen == "searched"
     record.returned = "baseline" if winner == "baseline" else "learned"
 
 

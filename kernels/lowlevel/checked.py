@@ -28,7 +28,7 @@ def _flat(owner: Any) -> Any:
     """Stands for `owner.flat`, whose indices Numba never checks."""
 
 
-@overload(_flat)
+@overload(_flat, strict=False)
 def _checked_flat(owner: Any) -> Any:
     if not isinstance(owner, types.Array):
         return lambda owner: owner.flat

@@ -1,5 +1,7 @@
 """Lost sales on a box of states, with no outcomes stored."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fastndp.exact.form import ExactForm
@@ -8,12 +10,14 @@ from fastndp.exact.listing import Rules
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE
 from fastndp.exact.spaces import BoxSpace
-from fastndp.models.lost_sales.model import LostSales
 from fastndp_kernels.lowlevel.arrays import constant, round_up, zeros
 from fastndp_kernels.models.lost_sales import exact as kernels
 
+if TYPE_CHECKING:
+    from fastndp.models.lost_sales.model import LostSales
 
-def _grid(model: LostSales, options: Options) -> Grid:
+
+def _grid(model: "LostSales", options: Options) -> Grid:
     lanes, orders, dues = kernels.LANES, model.order_limit + 1, model.lead_time - 1
     height = round_up(model.position_limit + 1, lanes)
     size = height * orders**dues
@@ -41,7 +45,7 @@ def _grid(model: LostSales, options: Options) -> Grid:
 
 
 class Form(ExactForm):
-    model: LostSales
+    model: "LostSales"
 
     def process(self, rules: Rules, options: Options) -> Grid | None:
         if rules.follows:

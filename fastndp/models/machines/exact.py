@@ -1,5 +1,7 @@
 """The machine line on a box of states, with no outcomes stored."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fastndp.core.policy import Policy
@@ -9,12 +11,14 @@ from fastndp.exact.listing import Rules
 from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE
 from fastndp.exact.spaces import BoxSpace
-from fastndp.models.machines.model import Machines
 from fastndp_kernels.lowlevel.arrays import constant, zeros
 from fastndp_kernels.models.machines import exact as kernels
 
+if TYPE_CHECKING:
+    from fastndp.models.machines.model import Machines
 
-def _grid(model: Machines, options: Options) -> Grid:
+
+def _grid(model: "Machines", options: Options) -> Grid:
     count, levels = model.machines, model.buffer + 1
     size = (2 * levels) ** count
     options.require_room(size, size * BYTES_A_STATE)
@@ -31,7 +35,7 @@ def _grid(model: Machines, options: Options) -> Grid:
 
 
 class Form(ExactForm):
-    model: Machines
+    model: "Machines"
 
     def controls(self, options: Options) -> Policy:
         model = self.model.with_keys({"controls": "all"})

@@ -1,6 +1,7 @@
 """A small retailer's rules for exact solving: every feasible control, and a day's outcomes."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
@@ -10,14 +11,16 @@ from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.exact.form import ExactForm
 from fastndp.exact.options import Options
-from fastndp.models.retailer.model import Retailer
 from fastndp.support import limits
 from fastndp_kernels.lowlevel.arrays import Floats2, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure
 from fastndp_kernels.models.retailer import exact as kernels
 
+if TYPE_CHECKING:
+    from fastndp.models.retailer.model import Retailer
 
-def _count(model: Retailer, warehouse_slots: int, store_slots: int) -> int:
+
+def _count(model: "Retailer", warehouse_slots: int, store_slots: int) -> int:
     """The ways to fill so many slots at each site."""
     capacity, dues = model.warehouse_capacity, warehouse_slots - 1
     # Inclusion and exclusion, over the orders that would pass the production capacity.
@@ -29,18 +32,18 @@ def _count(model: Retailer, warehouse_slots: int, store_slots: int) -> int:
     return warehouse * math.comb(model.store_capacity + store_slots, store_slots) ** model.stores
 
 
-def state_count(model: Retailer) -> int:
+def state_count(model: "Retailer") -> int:
     return _count(model, max(model.warehouse_delay, 1), max(model.store_delay, 1))
 
 
-def require_room(model: Retailer, options: Options) -> None:
+def require_room(model: "Retailer", options: Options) -> None:
     posts = _count(model, model.warehouse_delay + 1, model.store_delay + 1)
     sales = min(model.store_capacity // (model.store_delay + 2), len(model.demand_probabilities))
     each = 8 * model.state_size + 40 + 12 * (sales + 1) ** model.stores
     options.require_room(state_count(model), posts * each)
 
 
-def every_control(model: Retailer) -> Policy:
+def every_control(model: "Retailer") -> Policy:
     rows = min(
         math.comb(model.warehouse_capacity + model.stores, model.stores),
         (model.store_capacity + 1) ** model.stores,
@@ -57,7 +60,7 @@ def every_control(model: Retailer) -> Policy:
     return Policy.from_parts(model, "controls", controls, layout=layout)
 
 
-def _waiting(model: Retailer, stocks: int) -> Floats2:
+def _waiting(model: "Retailer", stocks: int) -> Floats2:
     """P(demand >= stock, and so many of the unserved wait), a row for each stock."""
     demand, chance = model.demand_probabilities, model.wait_probability
     waits = np.arange(len(demand))
@@ -69,7 +72,7 @@ def _waiting(model: Retailer, stocks: int) -> Floats2:
     return np.array(rows)
 
 
-def outcomes(model: Retailer) -> tuple[Closure, int]:
+def outcomes(model: "Retailer") -> tuple[Closure, int]:
     demand = model.demand_probabilities
     stocks = min(model.store_capacity + 1, len(demand))
     specials = min(model.warehouse_capacity, model.stores * (len(demand) - 1)) + 1
@@ -92,7 +95,7 @@ def outcomes(model: Retailer) -> tuple[Closure, int]:
 
 
 class Form(ExactForm):
-    model: Retailer
+    model: "Retailer"
 
     def controls(self, options: Options) -> Policy:
         require_room(self.model, options)
