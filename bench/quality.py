@@ -4,6 +4,7 @@ Every run has default settings. Times are from command to result, warm, on all c
 """
 
 import functools
+import itertools
 import json
 import math
 import subprocess
@@ -22,12 +23,6 @@ from fastndp.core.simulation import stream_key
 from fastndp.support.progress import working
 
 FRESH_SEED = 2027  # of the evaluations here; training and selection have other streams
-RETAILER_TARGETS = [
-    ("retailer", "end_of_day", 1118),
-    ("retailer-46", "end_of_day", 1219),
-    ("retailer", "after_demand", 710),
-    ("retailer-46", "after_demand", 872),
-]
 # Deep Controlled Learning at lead times 6, 8 and 10 (Temizöz et al., from their published logs).
 DEEP_CONTROLLED_LEARNING = {
     ("poisson", 4): (4.87, 4.95, 5.02),
@@ -80,13 +75,14 @@ def retailer() -> Iterator[str]:
     yield header(
         "problem",
         "storage",
-        "target",
         "s-type",
         *(f"seed {n}" for n in range(1, 6)),
         "s.e.",
         "time",
     )
-    for preset, charged, target in RETAILER_TARGETS:
+    for charged, preset in itertools.product(
+        ("end_of_day", "after_demand"), ("retailer", "retailer-46")
+    ):
         runs, times = zip(
             *(train(preset, n, storage_charged=charged) for n in range(1, 6)), strict=True
         )
@@ -97,7 +93,6 @@ def retailer() -> Iterator[str]:
         yield row(
             f"`{preset}`",
             charged,
-            target,
             f"{baseline:.1f}",
             *costs,
             f"{se:.2f}",

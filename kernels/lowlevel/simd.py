@@ -252,7 +252,7 @@ def decayed(trace: Any, decay: float) -> Any:
 def copy(source: Floats, target: Floats) -> None:
     """Copy all of `source` to the start of `target`. Quicker on short rows than LLVM's own loop."""
     size = len(source)
-    if size < 4:
+    if size < 8:
         for i in range(size):
             target[i] = source[i]
         return
