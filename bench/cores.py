@@ -8,7 +8,7 @@ import fastndp
 from bench.timing import SHORT_BASELINE, Row, Timed, interleave, prepared, require, row, wall
 from fastndp.support.machine import cores
 from fastndp.support.progress import working
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 from fastndp.training.search import run_search
 
 
@@ -23,7 +23,7 @@ def run(quick: bool) -> list[Row]:
     if cores() < 2:
         return [{"work": "two cores", "note": "skipped: this process may use only one"}]
     job = prepared("retailer", transitions=100_000, search={"generations": 3 if quick else 6})
-    Learning(job).run()
+    LinearLearning(job).run()
     policy, rounds = job.greedy(job.record.kept_weights), 2 if quick else 3
 
     def evaluate(threads: int) -> float:

@@ -17,7 +17,7 @@ from fastndp.runs import folder as folders
 from fastndp.runs.execution import plan
 from fastndp.support.machine import one_blas_thread
 from fastndp.training import pipeline
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 from fastndp.values.features.base import encode_rows
 
 _LOG_ROWS = 500_000  # more than one call of the loop makes
@@ -28,7 +28,7 @@ def main(transitions: int, out: Path) -> None:
     run = plan("paper", {"transitions": transitions})
     job, process = run.training, psutil.Process()
     pipeline.prepare(job)
-    learning = Learning(job)
+    learning = LinearLearning(job)
     sim, size = learning.sim, job.value.size
     log = sim.log = new_log(job.model, _LOG_ROWS)
     log.states[:] = log.posts[:] = 0  # so that the log's pages count from the start

@@ -11,7 +11,7 @@ from bench.baselines import paper_numba, paper_numpy
 from bench.timing import Ours, Row, interleave, paced, prepared, require, row
 from fastndp.core.simulation import new_log
 from fastndp.models import PRESETS
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
 from fastndp_kernels.lowlevel.peak import VECTOR_BITS
@@ -50,7 +50,7 @@ def _twin(module: Any, job: Training) -> Any:
 
 def check_twin(module: Any, job: Training) -> None:
     """Given our states and costs, the baseline must take our controls and reach our weights."""
-    learning, twin = Learning(job), _twin(module, job)
+    learning, twin = LinearLearning(job), _twin(module, job)
     log = learning.sim.log = new_log(job.model, _CHECKED_TRANSITIONS)
     loop.advance(learning.sim, _CHECKED_TRANSITIONS)
     phi = None

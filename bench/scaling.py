@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.timing import Row, loop_row, prepared, row, seconds
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 
 _PILOT = {"transitions": 5000, "fit": "lstd"}
 _USUAL = {"features": 64, "stores": 10, "controls": 110, "transitions": 150_000}
@@ -36,7 +36,11 @@ def _learning(transitions: int) -> Row:
     """The whole learning stage, with its history."""
     job = prepared("paper", transitions=transitions, validation={"every": 0})
     place = {"axis": "transitions", "size": transitions, "series": "lspe"}
-    return {"work": f"{transitions:,} transitions", "ours": seconds(Learning(job).run), **place}
+    return {
+        "work": f"{transitions:,} transitions",
+        "ours": seconds(LinearLearning(job).run),
+        **place,
+    }
 
 
 def _growth(rows: list[Row]) -> list[Row]:

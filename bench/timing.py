@@ -10,7 +10,7 @@ from fastndp.core.failures import kernel_errors
 from fastndp.errors import DivergedError
 from fastndp.runs.execution import plan
 from fastndp.training import pipeline
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
 
@@ -76,7 +76,7 @@ class Ours:
     """The loop that `fastndp train` runs."""
 
     def __init__(self, job: Training, duration: float, least: int = 1) -> None:
-        self.sim = Learning(job).sim
+        self.sim = LinearLearning(job).sim
         self.timer = paced(lambda count: loop.advance(self.sim, count), duration, least)
 
     @property

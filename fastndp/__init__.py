@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastndp.exact import exact_cost, solve, solve_arrays
     from fastndp.methods.baselines import baseline
     from fastndp.methods.rollout import rollout
+    from fastndp.models.shipped import benchmark
     from fastndp.models.user.model import Model
     from fastndp.models.user.parameters import Distribution
     from fastndp.profiling.profiler import profile
@@ -31,6 +32,7 @@ _NAMES = {
     "exact": "exact_cost solve solve_arrays",
     "methods.baselines": "baseline",
     "methods.rollout": "rollout",
+    "models.shipped": "benchmark",
     "models.user.model": "Model",
     "models.user.parameters": "Distribution",
     "profiling.profiler": "profile",
@@ -44,8 +46,8 @@ _HOMES |= _MODEL_HOMES
 
 __all__ = [
     "Distribution", "DivergedError", "InputError", "Model", "Policy", "Run", "RunError", "Summary",
-    "baseline", "compare", "evaluate", "exact_cost", "load", "profile", "reproduce", "resume",
-    "rollout", "simulate", "solve", "solve_arrays", "sweep", "train",
+    "baseline", "benchmark", "compare", "evaluate", "exact_cost", "load", "profile", "reproduce",
+    "resume", "rollout", "simulate", "solve", "solve_arrays", "sweep", "train",
 ]  # fmt: skip
 __all__ += _MODEL_HOMES
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastndp.core.simulation import new_log, new_simulation, run_to
 from fastndp.runs.execution import plan
 from fastndp.settings.merging import merge
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 from fastndp.training.pipeline import prepare
 
 ROOT = Path(__file__).parent.parent
@@ -61,7 +61,7 @@ def before_learning(target, settings, log_rows=0):
     """A run's learning stage, not yet begun."""
     job = plan(target, settings).training
     prepare(job)
-    learning = Learning(job)
+    learning = LinearLearning(job)
     learning.sim.log = new_log(job.model, log_rows)
     return learning
 

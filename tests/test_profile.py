@@ -8,8 +8,8 @@ import fastndp
 from fastndp.cli import commands
 from fastndp.core.operations import Operations
 from fastndp.profiling import profiler as profiling
-from fastndp.profiling.operations import count_operations
 from fastndp.runs.execution import plan
+from fastndp.training.operations import count_operations
 from fastndp.training.pipeline import prepare
 from fastndp_kernels.lowlevel import peak
 

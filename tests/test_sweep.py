@@ -20,7 +20,7 @@ from fastndp.sweeps.plan import seed_list
 from fastndp.sweeps.results import Sweep
 from fastndp.sweeps.task import Task
 from fastndp.training import pipeline
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 
 QUICK = {
     "transitions": 2000,
@@ -176,7 +176,7 @@ def test_a_changed_or_damaged_run_is_reported_and_kept(tmp_path, no_figures):
 
 def test_a_stopped_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch, no_figures):
     with monkeypatch.context() as patch:
-        patch.setattr(Learning, "_conclude", None)
+        patch.setattr(LinearLearning, "_conclude", None)
         assert len(sweep(tmp_path)[0].failed) == 2
     unbroken = sweep(None)[0]
     monkeypatch.setattr(pipeline, "run_pilot", None)

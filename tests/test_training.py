@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import fastndp
 from fastndp.core import simulation
-from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
 
 
 def test_default_retailer_training_beats_the_published_policies():
@@ -56,7 +56,7 @@ def test_the_baseline_is_returned_when_it_is_not_beaten(caplog):
 
 @pytest.mark.parametrize("damage", [-1.0, np.nan])
 def test_a_collapse_is_noticed_and_recovered_from(damage, monkeypatch):
-    observe, done = Learning._observe, []
+    observe, done = LinearLearning._observe, []
 
     def sabotage(self):
         if self.sim.time == 20_000 and not done:
@@ -65,7 +65,7 @@ def test_a_collapse_is_noticed_and_recovered_from(damage, monkeypatch):
             self.learner.update.data.b[:] *= damage
         observe(self)
 
-    monkeypatch.setattr(Learning, "_observe", sabotage)
+    monkeypatch.setattr(LinearLearning, "_observe", sabotage)
     checks = {"every": 10_000, "paths": 10, "steps": 500}
     run = fastndp.train("lost-sales", **quick(transitions=60_000, validation=checks))
     assert run.report["recoveries"] >= 1

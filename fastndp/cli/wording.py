@@ -44,6 +44,8 @@ def training(report: dict[str, Any]) -> str:
     lines = [assessment(report), ""]
     if "stages" in report:
         lines.append(f"Recipe {report['recipe']}, with {report['learner']}: {report['stages']}.")
+    if "winner" in report:
+        lines.append(f"The race among {', '.join(report['race'])} went to {report['winner']}.")
     if report["returned"] == "baseline":
         lines.append("The learned policy did not clearly beat the baseline, so that is returned.")
     if report["recoveries"]:

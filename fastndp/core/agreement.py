@@ -10,12 +10,12 @@ from fastndp.core.model import ModelBase
 from fastndp.core.simulation import stream_key
 from fastndp.errors import InputError, named
 from fastndp_kernels.engine import expected as kernels
+from fastndp_kernels.engine.cache import new_cache
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.engine.streams import Stream
-from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, zeros
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2, zeros
 
-_CACHE_NUMBERS = 2**17
 _DRAWS, _SECOND_DRAWS = 400_000, 2_000_000
 _MOST_POSTS, _MOST_SECOND_LOOKS = 100, 4
 _COMPARISONS = 2e8  # of a drawn state with a listed one
@@ -27,14 +27,13 @@ _COST_TOLERANCE = 1e-3  # a listed cost may be a mean that includes what is too 
 def expected_step(model: ModelBase, dynamics: Dynamics) -> kernels.Expected:
     outcomes, layout = model.outcomes(), model.layout
     assert outcomes
-    width = layout.post_size + 1 + len(dynamics.tally)
     return kernels.Expected(
         step=dynamics.step,
         list_outcomes=outcomes[0],
         listed=new_outcomes(model.state_size, outcomes[1], layout.parts, layout.hidden),
         tally=dynamics.tally,
         before=zeros(len(dynamics.tally)),
-        known=aligned(np.full((2 ** (_CACHE_NUMBERS // width).bit_length(), width), np.nan)),
+        known=new_cache(layout.post_size, 1 + len(dynamics.tally)),
     )
 
 

@@ -25,6 +25,7 @@ class Race:
     budget: float  # steps, beyond which no further round is begun
     tolerance: float = 1e-3  # a share of the cost that does not matter
     incumbent: int | None = None  # a contender that wins unless it is clearly beaten
+    head_starts: tuple[float, ...] = ()  # for each, a share of its cost that is taken off
 
     def winner(self, contenders: Sequence[Contender], known: Floats2 | None = None) -> int:
         """`known` is the first round's costs, if they have been found and are not in doubt."""
@@ -33,12 +34,12 @@ class Race:
         doubtful = np.zeros(costs.shape, bool)
         while True:
             if costs.size:
-                keep = self._contending(alive, costs, doubtful)
+                keep = self._contending(alive, self._favoured(alive, costs), doubtful)
                 last *= keep.mean()
                 alive, costs, doubtful = alive[keep], costs[keep], doubtful[keep]
                 longer = doubtful.any()
                 if len(alive) == 1 or spent + (4 if longer else 1) * last > self.budget:
-                    return self._leader(alive, costs, doubtful)
+                    return self._leader(alive, self._favoured(alive, costs), doubtful)
                 if longer:  # let the episodes finish, and start again
                     window = replace(window, steps=4 * window.steps)
                     costs, doubtful, last = costs[:, :0], doubtful[:, :0], 0.0
@@ -47,6 +48,11 @@ class Race:
             )
             costs, doubtful = np.hstack([costs, more]), np.hstack([doubtful, unsure])
             spent, last = spent + steps, steps * costs.shape[1] / more.shape[1]
+
+    def _favoured(self, alive: np.ndarray, costs: Floats2) -> Floats2:
+        if not self.head_starts:
+            return costs
+        return costs - (np.take(self.head_starts, alive) * np.abs(costs.mean(axis=1)))[:, None]
 
     def _play(
         self, contenders: list[Contender], window: Window, done: int

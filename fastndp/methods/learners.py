@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fastndp.errors import InputError
+from fastndp.methods.adam import Adam
 from fastndp.methods.memory import Memory, same_names
 from fastndp.methods.schedule import Schedule, steady
 from fastndp.support import limits
@@ -299,4 +300,4 @@ class Returns(_Blocked):
         return Learner.of(returns, data, Memory(*inner.memory.groups, (data, window)), inner.gram)
 
 
-AnyLearner = Annotated[LearnerSettings, one_of(BlockLspe, Lspe, Td, Lstd, Returns)]
+AnyLearner = Annotated[Any, one_of(BlockLspe, Lspe, Td, Lstd, Returns, Adam)]

@@ -1,16 +1,15 @@
 """What a checkpoint keeps of compiled state."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-
-from fastndp_kernels.lowlevel.structs import Struct
 
 
 class Memory:
     """The fields of some structs that a checkpoint keeps, each under its key in the file."""
 
-    def __init__(self, *groups: tuple[Struct, dict[str, str]]) -> None:
+    def __init__(self, *groups: tuple[Any, dict[str, str]]) -> None:
         self.groups = groups
 
     def read(self) -> dict[str, np.ndarray]:

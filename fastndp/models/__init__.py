@@ -7,6 +7,8 @@ A folder's `__init__` gives `MODEL`, the name of a class in its `model` module; 
 from importlib import import_module
 from typing import Any
 
+from fastndp.models.benchmarks import NAMES
+
 _FOLDERS = [
     import_module(f"fastndp.models.{name}")
     for name in ("retailer", "lost_sales", "machines", "tetris")
@@ -15,7 +17,7 @@ _FOLDERS = [
 HOMES = {folder.MODEL: f"{folder.__name__}.model" for folder in _FOLDERS}
 PRESETS: dict[str, dict[str, Any]] = {
     name: table for folder in _FOLDERS for name, table in folder.PRESETS.items()
-}
+} | {name: {"model": {"name": name}} for name in NAMES}
 
 
 def model_classes() -> dict[str, Any]:

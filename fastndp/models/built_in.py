@@ -17,6 +17,7 @@ from fastndp.core.summary import CompiledSummary, Summary
 from fastndp.core.usercode import fingerprint
 from fastndp.errors import InputError
 from fastndp.models import model_classes
+from fastndp.models.benchmarks import NAMES
 from fastndp.support.schema import Schema, named_errors, spelled, unknown
 from fastndp_kernels.engine.actions import ActionRule
 from fastndp_kernels.engine.interfaces import Dynamics
@@ -100,14 +101,18 @@ class BuiltIn(Schema, ModelBase):
                 check_summary(name, self.summary(name), posts)
 
 
-def built_in(keys: Mapping[str, Any]) -> BuiltIn:
+def built_in(keys: Mapping[str, Any]) -> ModelBase:
     """The model that a `[model]` table describes."""
-    classes = model_classes()
+    classes: dict[str, Any] = model_classes() | dict.fromkeys(NAMES)
     name = spelled(keys.get("name"), classes)
     if name is None:
         raise InputError(f"model.name: is required; choose from {', '.join(classes)}")
     if not isinstance(name, str) or name not in classes:
         raise InputError(f"model.name: {unknown('model', name, classes)}")
+    if name in NAMES:
+        from fastndp.models.shipped import benchmark  # only when it is wanted
+
+        return benchmark(**keys)
     return classes[name](**keys)
 
 

@@ -1,5 +1,6 @@
 """Where the learning loop spends its time, and how near the machine's limit it runs."""
 
+import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -11,11 +12,8 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
 from fastndp.core.operations import Operations
-from fastndp.core.simulation import Pace
-from fastndp.profiling.operations import count_operations
 from fastndp.profiling.text import profile_text
 from fastndp.runs.execution import plan
 from fastndp.support.files import Folder, path_of
@@ -27,6 +25,7 @@ from fastndp_kernels.engine import loop
 from fastndp_kernels.lowlevel import peak
 
 _LEAST_SECONDS = 1.0  # of the unsampled loop
+_TURN_SECONDS = 0.05
 _SAMPLE_GAP = 1e-4
 _PEAK_ROUNDS, _PEAK_TRIES = 500_000, 25
 
@@ -81,7 +80,7 @@ def _compilation() -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def _sampling(sim: loop.Simulation, counts: list[int]) -> Iterator[None]:
+def _sampling(learning: Learning, counts: list[int]) -> Iterator[None]:
     """The kernel frees the interpreter, so another thread can look at its stage as it runs."""
     stopped = False
 
@@ -90,7 +89,7 @@ def _sampling(sim: loop.Simulation, counts: list[int]) -> Iterator[None]:
             time.sleep(_SAMPLE_GAP)
             if stopped:
                 return
-            counts[sim.stage] += 1
+            counts[learning.stage] += 1
 
     thread = threading.Thread(target=look, daemon=True)
     thread.start()
@@ -102,21 +101,22 @@ def _sampling(sim: loop.Simulation, counts: list[int]) -> Iterator[None]:
 
 
 def _time_twins(
-    plain: loop.Simulation, watched: loop.Simulation, transitions: int
+    plain: Learning, watched: Learning, transitions: int
 ) -> tuple[float, float, list[int]]:
     """The CPU seconds of each, as they take turns at the same transitions; and the samples."""
     counts, plain_seconds, watched_seconds = [0] * len(loop.STAGES), 0.0, 0.0
-    chunks = Pace().advance(plain, 2**62)
+    count, first = 256, plain.time
     with bar("profiling" if transitions else None, transitions, "transitions") as progress:
-        while plain_seconds < _LEAST_SECONDS or plain.time < transitions or not any(counts):
+        while plain_seconds < _LEAST_SECONDS or plain.time - first < transitions or not any(counts):
             began = time.thread_time()
-            count = next(chunks)
-            plain_seconds += time.thread_time() - began
-            with _sampling(watched, counts), kernel_errors():
+            sum(plain.advance(plain.time + count))
+            plain_seconds += (spent := time.thread_time() - began)
+            with _sampling(watched, counts):
                 began = time.thread_time()
-                loop.advance(watched, count)
+                sum(watched.advance(plain.time))
                 watched_seconds += time.thread_time() - began
             progress.update(count)
+            count *= 2 if spent < _TURN_SECONDS else 1
     return plain_seconds, watched_seconds, counts
 
 
@@ -155,13 +155,14 @@ def profile(
         with _compilation() as compilation:
             training = plan(target, settings).training
             pipeline.prepare(training)
-            plain, watched = Learning(training).sim, Learning(training).sim
-            loop.advance(plain, 0)
-        least = training.settings.transitions if "transitions" in settings else 0
+            with working(threads=1):
+                plain, watched = pipeline.learning_of(training), pipeline.learning_of(training)
+            for twin, until in itertools.product((plain, watched), (1, 2)):  # so that all compiles
+                sum(twin.advance(until))
+        least = training.transitions if "transitions" in settings else 0
         plain_seconds, watched_seconds, counts = _time_twins(plain, watched, least)
     transitions, rates = plain.time, measure_peak()
-    candidates, rows = plain.listed / transitions, plain.listed_rows / transitions
-    work, stages = count_operations(training, rows, candidates), {}
+    (candidates, work), stages = plain.operations(), {}
     for name, count in zip(loop.STAGES, counts, strict=True):
         share = count / sum(counts)
         seconds = share * watched_seconds / transitions

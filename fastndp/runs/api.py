@@ -167,7 +167,9 @@ def resume(
             raise InputError("policy: give resume the policy that train was given, if any")
         total = None
         if transitions is not None:
-            total = validated({**description["settings"], "transitions": transitions}).transitions
+            total = (
+                validated({**description["settings"], "transitions": transitions}).transitions or 0
+            )
             if total < saved.transitions:
                 raise InputError(
                     f"transitions: this is the total, and {saved.transitions:,} are done already"
@@ -177,7 +179,7 @@ def resume(
         saved.training.fixed_policy = None if policy is None else adopt(given, policy)
         if saved.finished:
             return _remarked(extend(saved, path, total))
-        if saved.transitions < saved.settings.transitions:
+        if saved.transitions < (saved.settings.transitions or 0):
             saved.record.reopen()
         complete_in(saved, path)
         return _remarked(saved)

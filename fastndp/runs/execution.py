@@ -111,8 +111,8 @@ def extend(finished: Run, folder: Path, total: int | None) -> Run:
     if path.exists() and total != finished.transitions:
         begun, its_total = folders.read_checkpoint(path, finished.description)
         total = total or its_total
-        if begun.transitions <= total:
-            record, planned = begun, its_total
+        if total and begun.transitions <= total:
+            record, planned = begun, its_total or 0
     if total in (None, finished.transitions):
         folders.write_report(folder, finished.record)
         return finished

@@ -117,11 +117,13 @@ def _upgraded(description: Description) -> Description:
     return {**(format_1.upgraded(description) if is_first else description), "format": FORMAT}
 
 
-def with_transitions(description: Description, transitions: int) -> Description:
-    return {**description, "settings": {**description["settings"], "transitions": transitions}}
+def with_transitions(description: Description, transitions: int | None) -> Description:
+    """None leaves them to a race."""
+    settings = {**description["settings"], "transitions": transitions}
+    return {**description, "settings": {k: v for k, v in settings.items() if v is not None}}
 
 
-def read_checkpoint(path: Path, description: Description) -> tuple[Record, int]:
+def read_checkpoint(path: Path, description: Description) -> tuple[Record, int | None]:
     """The record, and the transitions in all that its run was to make."""
     with _reading(path), np.load(path, allow_pickle=False) as archive:
         if damaged := archive.zip.testzip():
@@ -130,9 +132,11 @@ def read_checkpoint(path: Path, description: Description) -> tuple[Record, int]:
         facts = json.loads(arrays.pop("facts").item())
         made_with = facts["made_with"]
         record = _READERS[made_with.get("format", 1)](arrays, facts, made_with["settings"])
-        total = made_with["settings"]["transitions"]
+        total = made_with["settings"].get("transitions")
     with _reading(path.with_name(DESCRIPTION)):
-        made_with = with_transitions(_upgraded(made_with), description["settings"]["transitions"])
+        made_with = with_transitions(
+            _upgraded(made_with), description["settings"].get("transitions")
+        )
         if any(description[key] != made_with[key] for key in made_with):
             raise ValueError(f"its settings are not those that {path.name} was made with")
     return record, total
@@ -146,7 +150,7 @@ def read_run(folder: Path) -> tuple[Description, Record]:
             raise InputError(f"{folder} is damaged: its {CHECKPOINT} is missing")
         return description, Record()
     record, total = read_checkpoint(folder / CHECKPOINT, description)
-    if description["settings"]["transitions"] < record.transitions:
+    if description["settings"].get("transitions", record.transitions) < record.transitions:
         raise InputError(
             f"{folder / DESCRIPTION} is damaged: it asks for fewer transitions than are done"
         )

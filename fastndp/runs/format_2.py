@@ -31,6 +31,7 @@ _GROUPS = {
 _FACTS = {
     "derived": "derived_keys",
     "timescale": "timescale",
+    "race": "race",
     "cost_scale": "cost_scale",
     "constant": "constant",
     "recoveries": "recoveries",

@@ -50,7 +50,7 @@ class Run:
         self, description: dict[str, Any], record: Record, model: ModelBase | None
     ) -> None:
         self.description, self.record, self._given_model = description, record, model
-        self.settings: Settings = validated(description["settings"])
+        self._settings = validated(description["settings"])
 
     def __repr__(self) -> str:
         state = "finished" if self.finished else "unfinished"
@@ -70,7 +70,12 @@ class Run:
                 "this run used your own code, which is never run from a folder: "
                 "supply the model (load(..., model=...), or --model FILE.py:NAME)"
             )
-        return Training(self._given_model, self.settings, self.record)
+        return Training(self._given_model, self._settings, self.record)
+
+    @property
+    def settings(self) -> Settings:
+        """After a race, those of its winner."""
+        return self.record.settled(self._settings)
 
     @property
     def transitions(self) -> int:

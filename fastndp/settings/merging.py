@@ -37,3 +37,10 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
             new = merge(kept, new)
         result[name] = new
     return result
+
+
+def nested(dotted: str, value: Any) -> dict[str, Any]:
+    """("model.stores", 3) gives {"model": {"stores": 3}}."""
+    for name in reversed(dotted.split(".")):
+        value = {name.strip(): value}
+    return value

@@ -24,6 +24,7 @@ from fastndp.support.schema import (
     key,
     named_errors,
 )
+from fastndp.values.neural import Neural
 
 
 class PolicyIteration(Schema):
@@ -67,16 +68,26 @@ class Search(Schema):
     spread: Positive = key(0.005, "the first generation is about this much dearer than its centre")
 
 
+class Race(Schema):
+    contenders: dict[str, dict[str, Any]] = key({}, "by name, the settings that each one changes")
+    work: Positive = key(14.0, "of the winner's learning: roughly seconds of one core, but counted")
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
 class Settings(Schema):
-    recipe: Literal["full", "plain", "evaluation", "rollout"] = key(
-        "full", "which stages run, by default: full, plain, evaluation or rollout"
+    recipe: Literal["race", "full", "plain", "evaluation", "rollout"] = key(
+        "full", "which stages run, by default: race, full, plain, evaluation or rollout"
+    )
+    effort: Annotated[Positive, Field(ge=1e-3, le=1e5)] = key(
+        1.0, "multiplies the work, through the defaults of the keys that you do not give"
     )
     seed: Seed = key(1, "the same seed gives the same bits on one machine")
-    transitions: Annotated[Count, Field(le=limits.TRANSITIONS)] = key(500_000, "of learning")
+    transitions: Annotated[Count, Field(le=limits.TRANSITIONS)] | None = key(
+        None, "of learning; in a race, by default, as many as race.work pays for"
+    )
     weights: Annotated[list[Real] | None, AsList] = key(None, "first weights, in place of a fit")
     cost_weight: NonNegative = key(1.0, "the policy minimises this × immediate cost + value")
     features: Annotated[list[AnyFeatures], Field(min_length=1), BeforeValidator(_as_list)]
@@ -84,11 +95,21 @@ class Settings(Schema):
     exploration: AnyExploration = Greedy()
     control: PolicyIteration = PolicyIteration()
     baseline: BaselineSettings = BaselineSettings()
+    race: Race = Race()
     pilot: Pilot = Pilot()
     validation: Validation = Validation()
     search: Search = Search()
     rollout: RolloutSettings = RolloutSettings()
     evaluation: Budget = Budget()
+
+    @property
+    def neural(self) -> Neural | None:
+        return next((each for each in self.features if isinstance(each, Neural)), None)
+
+    def changed(self, tables: Mapping[str, Any]) -> "Settings":
+        """With whole tables replaced. Transitions that were given stay."""
+        given = {} if self.transitions is None else {"transitions": self.transitions}
+        return validated({**self.table(), **tables, **given})
 
     def table(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -12,7 +12,7 @@ from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.models import PRESETS
 from fastndp.models.built_in import built_in
-from fastndp.settings.merging import merge
+from fastndp.settings.merging import merge, nested
 from fastndp.support.schema import spelled, unknown
 
 
@@ -41,13 +41,6 @@ def target_table(target: str | os.PathLike[str]) -> dict[str, Any]:
         return _preset(os.fspath(target))
     table = read_toml(path)
     return merge(_preset(table.pop("preset")), table) if "preset" in table else table
-
-
-def nested(dotted: str, value: Any) -> dict[str, Any]:
-    """("model.stores", 3) gives {"model": {"stores": 3}}."""
-    for name in reversed(dotted.split(".")):
-        value = {name.strip(): value}
-    return value
 
 
 def parse_value(text: str) -> Any:

@@ -14,8 +14,7 @@ from pydantic import Field, TypeAdapter
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.runs.execution import plan
-from fastndp.settings.merging import merge
-from fastndp.settings.targets import nested
+from fastndp.settings.merging import merge, nested
 from fastndp.support.schema import AsList, PositiveCount, Schema, Seed, named_errors
 
 TABLES, FIGURES = ("runs.csv", "summary.csv"), ("comparison", "learning")

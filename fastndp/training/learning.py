@@ -1,99 +1,93 @@
-"""The learning stage: the compiled loop, with history, validation and checkpoints around it."""
+"""The learning stage, whatever the value: history, validation and checkpoints around a learner."""
 
-import copy
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
-from fastndp.core.failures import kernel_errors
-from fastndp.core.simulation import Pace, new_simulation
+from fastndp.core.operations import Operations
 from fastndp.errors import DivergedError
-from fastndp.methods.learners import Prior
-from fastndp.methods.memory import Memory, same_names
+from fastndp.methods.memory import Memory
 from fastndp.support.progress import bar
 from fastndp.training.history import History
-from fastndp.training.pilot import new_learning
 from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.training.validation import Validation
-from fastndp_kernels.lowlevel.arrays import Floats, constant
-from fastndp_kernels.lowlevel.structs import run_closure
+from fastndp_kernels.lowlevel.arrays import Floats, Floats2
 
-_HISTORY_ROWS = 512
 _ABSURD = 1e15  # times a step's typical cost: no true weight comes near it
 _CONDITION_UP_TO = 512  # features; with more, only the final condition is worth its time
 _MOST_DIVERGENCES = 10
 
 
-class Learning:
+class Learning(ABC):
     """Ready to go on from wherever the record ends."""
 
+    history_rows, check_rows = 512, 64
+    anneals = False  # if so, early checks are poor as a matter of course, and the last is the best
+    _position: Memory
+
     def __init__(self, training: Training) -> None:
-        self.training, record = training, training.record
-        self._build()
-        sim, learning = self.sim, self.sim.learning
-        self._weights = Memory(
-            (learning, same_names("weights")), (sim.policy, {"acting_weights": "weights"})
-        )
-        self._position = Memory(
-            (sim, same_names("state path path_key day time total_cost ended listed listed_rows")),
-            (learning.transition, same_names("phi cost first")),
-            (learning, same_names("pending")),
-        )
+        self.training, record, self.total = training, training.record, training.transitions
         if record.loop:
             self._recall(record.learner)
             self._position.write(record.loop)
-        self._history = History(record.history, 1, _HISTORY_ROWS, training.settings.transitions)
-        self._validation = Validation(training)
-
-    def _build(self) -> None:
-        training, settings, value = self.training, self.training.settings, self.training.value
-        first, period = training.record.first_weights, settings.control.period
-        acting = training.greedy(first)
-        if not period and (settings.weights is None or training.fixed_policy):
-            acting = training.pilot_policy
-        self.sim = sim = new_simulation(
-            training.model,
-            acting,
-            training.key("learning"),
-            explore=settings.exploration.build(
-                training.model, training.record.levels, training.record.cost_scale
-            ),
-            dynamics=training.model.training_dynamics(),
-            step=value.step,
-        )
-        # Improving after every transition needs no copy: the policy reads the learner's weights.
-        shared = period == 1 and settings.control.kind == "optimistic"
-        weights = sim.policy.weights if shared else value.padded(first)
-        prior = training.record.prior
-        self.learner = settings.learner.build(
-            weights, value.size, Prior(prior["a"], prior["b"], prior["gram"], int(prior["count"]))
-        )
-        sim.learning = learning = new_learning(
-            value, weights, self.learner, settings.learner.discount
-        )
-        learning.features = sim.policy.features if period else copy.deepcopy(value.kernel)
-        learning.greedy_targets = settings.exploration.targets == "greedy"
-        learning.improve_every = 0 if shared else period
-        learning.forget = settings.control.kind == "approximate"
-        learning.restart_every = settings.control.restart_every
-        learning.restart_states = constant(training.record.pilot_states)
+        self._history = History(record.history, 1, self.history_rows, self.total)
+        self._validation = Validation(training, self.check_rows)
 
     @property
-    def weights(self) -> Floats:
-        return self.sim.learning.weights[: self.training.value.size].copy()
+    @abstractmethod
+    def time(self) -> int: ...
 
-    def _is_sane(self) -> bool:
-        return bool(
-            np.abs(self.sim.learning.weights).max() < _ABSURD * self.training.record.cost_scale
-        )
+    @property
+    @abstractmethod
+    def weights(self) -> Floats: ...
 
-    def _learnt(self) -> Arrays:
-        return self.learner.memory.read() | self._weights.read()
+    @property
+    @abstractmethod
+    def stage(self) -> int:
+        """Of the loop's `STAGES`, for another thread to sample."""
 
-    def _recall(self, learnt: Arrays) -> None:
-        self.learner.memory.write(learnt)
-        self._weights.write(learnt)
+    @abstractmethod
+    def advance(self, until: int) -> Iterator[int]:
+        """Yields the transitions made, several times a second."""
+
+    @abstractmethod
+    def operations(self) -> tuple[float, dict[str, Operations | None]]:
+        """So far: the candidates a decision, and each stage's operations a transition."""
+
+    @abstractmethod
+    def _learnt(self) -> Arrays: ...
+
+    @abstractmethod
+    def _recall(self, learnt: Arrays) -> None: ...
+
+    @abstractmethod
+    def _gram(self) -> Floats2 | None: ...
+
+    def _totals(self) -> dict[str, float]:
+        """More columns of the history."""
+        return {}
+
+    def _last_weights(self) -> Floats:
+        return self.weights
+
+    def _go_back(self) -> None:
+        """To the best check's weights and memory, but on with new random numbers."""
+        self._recall(self.training.record.best_learner)
+        self.training.record.recoveries += 1
+
+    def _is_sane(self, weights: Floats) -> bool:
+        return bool(np.abs(weights).max() < _ABSURD * self._weight_unit())
+
+    def _weight_unit(self) -> float:
+        return self.training.record.cost_scale
+
+    def _sane(self, weights: Floats) -> Floats:
+        if not self._is_sane(weights):
+            raise DivergedError("the weights are absurdly large, or not finite")
+        return weights
 
     def _store(self) -> None:
         record = self.training.record
@@ -103,38 +97,24 @@ class Learning:
 
     def _condition(self) -> float:
         """Of B, over the features that have been seen; NaN if the learner keeps no B."""
-        gram = self.learner.gram()
+        gram = self._gram()
         if gram is None or not np.isfinite(gram).all() or not gram.any():
             return math.nan
         seen = np.diag(gram) > 0
         values = np.abs(np.linalg.eigvalsh(gram[np.ix_(seen, seen)]))
         return float(values.max() / max(values.min(), values.max() * 1e-17))
 
-    def _go_back(self) -> None:
-        """To the best check's weights and sums, but on with new random numbers."""
-        record, sim = self.training.record, self.sim
-        self._recall(record.best_learner)
-        sim.state[:] = sim.learning.restart_states[sim.time % len(sim.learning.restart_states)]
-        sim.learning.pending = False
-        record.recoveries += 1
-
     def _observe(self) -> None:
-        sim, validation = self.sim, self._validation
-        checks = validation.is_on and validation.checks.wants(sim.time)
-        if (checks or self._history.wants(sim.time)) and not self._is_sane():
-            raise DivergedError("the weights are absurdly large, or not finite")
-        if self._history.wants(sim.time):
-            self._history.add(
-                sim.time, weights=self.weights, total_cost=sim.total_cost, episodes=sim.path
-            )
-        if checks:
-            condition = (
-                self._condition() if self.training.value.size <= _CONDITION_UP_TO else math.nan
-            )
-            verdict = validation.check(sim.time, self.weights, condition)
+        time, validation = self.time, self._validation
+        if self._history.wants(time):
+            self._history.add(time, weights=self._sane(self.weights), **self._totals())
+        if validation.is_on and validation.checks.wants(time):
+            weights = self._sane(self.weights)
+            condition = self._condition() if len(weights) <= _CONDITION_UP_TO else math.nan
+            verdict = validation.check(time, weights, condition)
             if verdict == "best":
                 self.training.record.best_learner = self._learnt()
-            elif verdict == "collapse":
+            elif verdict == "collapse" and not self.anneals:
                 self._go_back()
 
     def _survive(self, error: DivergedError) -> None:
@@ -143,41 +123,24 @@ class Learning:
         record.divergences += 1
         if not record.best_learner or record.divergences > _MOST_DIVERGENCES:
             raise DivergedError(
-                f"learning diverged by transition {self.sim.time:,}: {error}. "
+                f"learning diverged by transition {self.time:,}: {error}. "
                 f"To cure it, {self.training.settings.learner.advice}."
             ) from None
         self._go_back()
 
-    def _last_weights(self) -> Floats:
-        """The weights with a last, partial block counted. An extended run goes on without it."""
-        learning = copy.deepcopy(self.sim.learning)
-        with kernel_errors():
-            run_closure(learning.catch_up, False)
-        if not (self._is_sane() and np.isfinite(learning.weights).all()):
-            raise DivergedError("the weights are absurdly large, or not finite")
-        return learning.weights[: self.training.value.size]
-
     def run(self) -> None:
-        training, sim, pace, end = (
-            self.training,
-            self.sim,
-            Pace(),
-            self.training.settings.transitions,
-        )
-        with bar("learning", end, "transitions", sim.time) as progress:
+        training, marks = self.training, (self._history, self._validation.checks)
+        with bar("learning", self.total, "transitions", self.time) as progress:
             while True:
                 try:
                     self._observe()
-                    if sim.time >= end:
-                        last = self._last_weights()
+                    if self.time >= self.total:
+                        last = self._sane(self._last_weights()).copy()
                         break
-                    marks = (
-                        each.next_after(sim.time)
-                        for each in (self._history, self._validation.checks)
-                    )
-                    for count in pace.advance(sim, min(end, *marks)):
+                    until = min(self.total, *(each.next_after(self.time) for each in marks))
+                    for count in self.advance(until):
                         progress.update(count)
-                        if training.due() and self._is_sane():
+                        if training.due() and self._is_sane(self.weights):
                             self._store()
                             training.save()
                 except DivergedError as error:
@@ -186,8 +149,9 @@ class Learning:
         self._conclude(last)
 
     def _conclude(self, last: Floats) -> None:
-        record, gram, condition = self.training.record, self.learner.gram(), self._condition()
-        record.last_weights, record.kept_weights = last.copy(), self._validation.kept(last.copy())
+        record, gram, condition = self.training.record, self._gram(), self._condition()
+        record.last_weights = last
+        record.kept_weights = self._validation.kept(last.copy(), self.anneals)
         if self.training.settings.search.generations and gram is not None and gram.any():
             record.search_gram = gram
         record.condition = condition if math.isfinite(condition) else None

@@ -36,9 +36,9 @@ def _simulation(training: Training, **parts: object) -> loop.Simulation:
     return new_simulation(training.model, training.pilot_policy, key, explore=explore, **parts)  # type: ignore[arg-type]
 
 
-def _fit_weights(training: Training) -> None:
+def _fit_weights(training: Training, value: LinearValue) -> None:
     """Run the same transitions again, this time through a least-squares learner."""
-    settings, value, record = training.settings, training.value, training.record
+    settings, record = training.settings, training.record
     pilot, discount = settings.pilot, settings.learner.discount
     fitter: LearnerSettings
     if pilot.fit == "returns":
@@ -67,8 +67,14 @@ def run_pilot(training: Training) -> None:
     log = new_log(model, settings.pilot.transitions)
     run_to(_simulation(training, log=log), settings.pilot.transitions, "pilot run")
     rng = np.random.default_rng(training.key("features"))
-    record.features = [each.fit(model, log.posts, rng) for each in settings.features]
+    record.cost_scale = math.sqrt(np.mean(log.costs**2)) or 1.0
+    if neural := settings.neural:
+        record.features = [neural.fit(model, log, record.cost_scale)]
+    else:
+        record.features = [each.fit(model, log.posts, rng) for each in settings.features]
     kept = rng.permutation(len(log.costs))[:_RESTART_STATES]
     record.pilot_states, record.pilot_posts = log.states[kept], log.posts[kept]
-    record.cost_scale = math.sqrt(np.mean(log.costs**2)) or 1.0
-    _fit_weights(training)
+    if isinstance(value := training.value, LinearValue):
+        _fit_weights(training, value)
+    else:
+        record.first_weights, record.constant = np.zeros(value.size), value.constant

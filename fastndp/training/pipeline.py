@@ -4,11 +4,18 @@ from fastndp.core.timescale import working_timescale
 from fastndp.methods.baselines import tune_levels
 from fastndp.support.machine import one_blas_thread
 from fastndp.training.learning import Learning
+from fastndp.training.linear import LinearLearning
+from fastndp.training.neural import NeuralLearning
 from fastndp.training.pilot import run_pilot
+from fastndp.training.race import run_race
 from fastndp.training.report import report
 from fastndp.training.search import run_search
 from fastndp.training.selection import select
 from fastndp.training.state import Training
+
+
+def learning_of(training: Training) -> Learning:
+    return (NeuralLearning if training.settings.neural else LinearLearning)(training)
 
 
 @one_blas_thread()
@@ -22,6 +29,8 @@ def prepare(training: Training) -> None:
     if record.timescale is None:
         paced = training.baseline
         record.timescale = working_timescale(training.model, paced) if paced else 0
+    if settings.race.contenders and record.race is None:
+        run_race(training)
     if record.first_weights is None:
         run_pilot(training)
         training.save()
@@ -34,7 +43,7 @@ def complete(training: Training) -> None:
         return
     prepare(training)
     if record.kept_weights is None:
-        Learning(training).run()
+        learning_of(training).run()
         training.save()
     if record.final_weights is None:
         if training.settings.search.generations:

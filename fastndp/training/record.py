@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastndp.settings.tables import Settings
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -16,6 +18,8 @@ class Record:
     levels: Any = None
     derived_keys: dict[str, Any] | None = None  # of the model, from those levels
     timescale: int | None = None
+    # The race
+    race: dict[str, Any] | None = None  # its `winner`, that one's `changes`, and all their `costs`
     # The pilot run
     features: list[Arrays] = field(default_factory=list)
     pilot_states: Any = None
@@ -51,6 +55,10 @@ class Record:
     @property
     def transitions(self) -> int:
         return int(self.loop.get("time", 0))
+
+    def settled(self, settings: Settings) -> Settings:
+        """Those of the race's winner, once there is one."""
+        return settings.changed(self.race["changes"]) if self.race else settings
 
     def reopen(self) -> None:
         """Forget what followed learning, so that more of it can be added."""

@@ -115,9 +115,10 @@ def _stages(training: Training) -> str:
     settings, record = training.settings, training.record
     ran = {
         "baseline tuning": len(record.levels) and training.model.own_baseline is None,
+        "race": record.race,
         "pilot run": True,
-        "learning": settings.transitions,
-        "restarts": 0 < settings.control.restart_every <= settings.transitions,
+        "learning": training.transitions,
+        "restarts": 0 < settings.control.restart_every <= training.transitions,
         "keeping the best": bool(record.best),
         "search": record.searched_weights is not None,
         "fall-back": settings.validation.fall_back and training.baseline,
@@ -145,22 +146,28 @@ def _around_search(training: Training, result: dict[str, Any], request: Request)
     return figures
 
 
+def _race(record: Record) -> dict[str, Any]:
+    return {"winner": record.race["winner"], "race": record.race["costs"]} if record.race else {}
+
+
 def report(training: Training) -> dict[str, Any]:
     settings, record = training.settings, training.record
     request = Request(seed=settings.seed, **dict(settings.evaluation))
     result = assess(training, final_policy(training), request)
+    decisions = record.loop.get("menus", record.transitions)
     if record.searched_weights is not None:
         result |= _around_search(training, result, request)
     return {
         **result,
         "returned": record.returned,
         "recipe": settings.recipe,
+        **_race(record),
         "learner": settings.table()["learner"]["kind"],
         "stages": _stages(training),
         "seed": settings.seed,
         "transitions": record.transitions,
         "features": training.value.size,
-        "candidates_per_step": int(record.loop["listed"]) / max(record.transitions, 1),
+        "candidates_per_step": int(record.loop["listed"]) / max(int(decisions), 1),
         "recoveries": record.recoveries,
         "condition": record.condition,
         **drift(record),

@@ -23,7 +23,11 @@ class _Search:
             training.record,
             training.value.size,
         )
-        gram = record.prior["gram"] if record.search_gram is None else record.search_gram
+        gram = (
+            record.prior.get("gram", np.zeros((1, 1)))
+            if record.search_gram is None
+            else record.search_gram
+        )
         self.directions = training.value.directions(whole_gram(gram[:size, :size]))
         self.centre = record.kept_weights
         policy = training.greedy(self.centre)

@@ -16,7 +16,8 @@ def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
     timescale = training.record.timescale or 0
     while len(names := list(samplers)) > 1:
         window = training.check_window(timescale)
-        race = training.race("selection", _PATHS * training.settings.validation.paths, window)
+        paths, like = _PATHS * training.settings.validation.paths, samplers[names[0]].policy
+        race = training.race("selection", paths, window, like if names[0] != "baseline" else None)
         race = replace(race, incumbent=names.index("baseline") if "baseline" in names else None)
         winner = names[race.winner([(each, each.policy.parameters) for each in samplers.values()])]
         needed = timescale_of(training.model, samplers[winner].policy)
@@ -38,8 +39,8 @@ def select(training: Training) -> None:
     chosen = winner = _winner(training, {name: training.sampler(p) for name, p in policies.items()})
     if validation.fall_back and training.baseline:
         # On the model's own costs: a feature map's step may only approximate them.
-        rivals, model = {chosen: policies[chosen], "baseline": training.baseline}, training.model
-        samplers = {n: Sampler(model, p, model.training_dynamics()) for n, p in rivals.items()}
+        rivals = {chosen: policies[chosen], "baseline": training.baseline}
+        samplers = {n: training.judge(p, record.kept_weights) for n, p in rivals.items()}
         winner = _winner(training, samplers)
     record.final_weights, record.searched_kept = weights[chosen], chosen == "searched"
     record.returned = "baseline" if winner == "baseline" else "learned"

@@ -14,11 +14,14 @@ from fastndp.errors import InputError
 from fastndp.methods.baselines import baseline_at
 from fastndp.settings.tables import Settings
 from fastndp.training.record import Record
+from fastndp.values.base import ValueFunction
 from fastndp.values.linear import LinearValue
+from fastndp.values.neural import NeuralValue
 from fastndp_kernels.lowlevel.arrays import Floats
 
 _RACE_CHECKS = 500  # a race may cost as much as so many checks,
 _RACE_STEPS, _SLOW_RACE_CHECKS = 4e7, 60  # but no more steps than this, unless the system is slow
+_RACE_WORK, _FINE_TOLERANCE = 1e9, 1e-4  # of a race whose policies' work is known
 
 
 @dataclass
@@ -33,6 +36,9 @@ class Training:
     save: Callable[[], None] = lambda: None
     _greedy: dict[bytes, Policy] = field(default_factory=dict)  # they remember their timescales
 
+    def __post_init__(self) -> None:
+        self.settings = self.record.settled(self.settings)
+
     @cached_property
     def model(self) -> ModelBase:
         """With the control ranges that were derived from the baseline."""
@@ -43,12 +49,19 @@ class Training:
     def baseline(self) -> Policy | None:
         return baseline_at(self.model, self.record.levels)
 
+    @property
+    def transitions(self) -> int:
+        """Those that learning is to make. Only a race that is yet to run leaves them open."""
+        return self.settings.transitions or 0
+
     @cached_property
-    def value(self) -> LinearValue:
-        value, first = (
-            LinearValue(self.model, self.settings.features, self.record.features),
-            self.record.first_weights,
-        )
+    def value(self) -> ValueFunction:
+        settings, fitted, first = self.settings, self.record.features, self.record.first_weights
+        value: ValueFunction
+        if neural := settings.neural:
+            value = NeuralValue(self.model, neural, fitted[0], settings.learner.discount)
+        else:
+            value = LinearValue(self.model, settings.features, fitted)
         if first is not None and len(first) != value.size:
             raise InputError("model: its features have changed size since training")
         return value
@@ -79,7 +92,17 @@ class Training:
         slowest = max(timescale or 0, self.record.timescale or 0)
         return window_of(self.model, self.settings.validation.steps, slowest)
 
-    def race(self, purpose: str, paths: int, window: Window) -> Race:
+    def judge(self, policy: Policy, weights: Floats) -> Sampler:
+        """For comparing policies on exactly the model's costs, made quieter by these weights."""
+        step = self.value.judging_step(weights)
+        return Sampler(self.model, policy, self.model.training_dynamics(), step)
+
+    def race(self, purpose: str, paths: int, window: Window, like: Policy | None = None) -> Race:
+        """`like` is a learned policy of the race, whose steps may be dear."""
         a_check = self.settings.validation.paths * (window.steps + window.warmup)
         most = max(_RACE_STEPS, _SLOW_RACE_CHECKS * a_check * (not self.model.episodic))
-        return Race(self.key(purpose), paths, window, min(_RACE_CHECKS * a_check, most))
+        budget, work = min(_RACE_CHECKS * a_check, most), self.value.step_work(like) if like else 0
+        if not work:
+            return Race(self.key(purpose), paths, window, budget)
+        budget = min(budget, _RACE_WORK * self.settings.effort / work)
+        return Race(self.key(purpose), paths, window, budget, _FINE_TOLERANCE)

@@ -13,16 +13,16 @@ from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp_kernels.lowlevel.arrays import Floats
 
-_CHECKS = 64
+_LATE_CHECKS = 2
 _COLLAPSE = 0.1  # a check this much dearer than the best, and clearly so, is a collapse
 
 
 class Validation:
     """Every check meets the same random numbers."""
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, most: int) -> None:
         self._training, record, settings = training, training.record, training.settings
-        sizes = (settings.validation.every or 2**62, _CHECKS, settings.transitions)
+        sizes = (settings.validation.every or 2**62, most, training.transitions)
         self.checks = History(record.checks, *sizes)
         self._contenders = History(record.contenders, *sizes)
         self.is_on = bool(settings.validation.every)
@@ -71,11 +71,23 @@ class Validation:
             else None
         )
 
-    def kept(self, last: Floats) -> Floats:
+    def _kept_of_the_last(self, last: Floats) -> Floats:
+        training, late = self._training, self._contenders.rows[-_LATE_CHECKS:]
+        found = [last, *(each["weights"] for each in (training.record.best, *late))]
+        found = list({each.tobytes(): each for each in found}.values())
+        policy = training.greedy(last)
+        window = training.check_window(working_timescale(training.model, policy))
+        race = training.race("keeping", training.settings.validation.paths, window, policy)
+        sampler = training.judge(policy, last)
+        return found[replace(race, incumbent=0).winner([(sampler, each) for each in found])]
+
+    def kept(self, last: Floats, anneals: bool) -> Floats:
         """A check is too short to choose by, so all that were checked race on from there."""
         training = self._training
         if not training.record.best:
             return last
+        if anneals:
+            return self._kept_of_the_last(last)
         found = [self._play(self._sampler, last), training.record.best, *self._contenders.rows]
         found = list({each["weights"].tobytes(): each for each in found}.values())
         window, known = training.check_window(), np.array([each["costs"] for each in found])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Copies, Policy
 from fastndp.errors import InputError
-from fastndp.values.base import ValueFunction
+from fastndp.values.base import ValueFunction, whitened
 from fastndp.values.features.base import (
     FeatureSettings,
     Fitted,
@@ -49,14 +49,7 @@ class LinearValue(ValueFunction):
         return np.concatenate(values) + self.constant * weights[0]
 
     def directions(self, gram: Floats2) -> Floats2:
-        """They span the weights that affect decisions, scaled by their block of B⁻¹."""
-        gram = gram / (np.trace(gram) / self.size or 1.0)
-        free = self.affects_decisions & (np.diag(gram) > 0)
-        inverse = np.linalg.inv(gram + np.diag(1e-6 * np.diag(gram) + 1e-12))
-        variances, axes = np.linalg.eigh(inverse[np.ix_(free, free)])
-        directions = np.zeros((len(variances), self.size))
-        directions[:, free] = (axes * np.sqrt(np.abs(variances))).T
-        return directions
+        return whitened(gram, self.affects_decisions)
 
     def padded(self, weights: ArrayLike | None = None) -> Floats:
         result = zeros(round_up(self.size, FEATURE_PADDING))

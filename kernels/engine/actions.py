@@ -8,7 +8,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from fastndp_kernels.engine.interfaces import Candidates, Encode, Policy
-from fastndp_kernels.engine.loop import choose, list_candidates
+from fastndp_kernels.engine.loop import choose, list_candidates, list_on
 from fastndp_kernels.engine.menu import Menu, ModelError, clear, keep_only, write_action
 from fastndp_kernels.lowlevel.arrays import Floats, Ints, all_finite, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
@@ -79,14 +79,6 @@ class Labelled(Struct):
 
 
 @inline
-def _list(candidates: Candidates | None, state: Floats, menu: Menu) -> None:
-    clear(menu)
-    call(candidates, state, menu)
-    if menu.count == 0:
-        raise ModelError("candidates() listed no candidate for a state that was reached")
-
-
-@inline
 def _distance(listed: Labelled, menu: Menu, index: int, action: Floats) -> float:
     write_action(menu, index, listed.label)
     distance = 0.0
@@ -108,10 +100,10 @@ def _require_alike(menu: Menu, index: int, other: int) -> None:
 @kernel
 def act_by_label(listed: Labelled, state: Floats, action: Floats, menu: Menu) -> bool:
     if present(listed.preferred):
-        _list(listed.preferred, state, menu)
+        list_on(listed.preferred, state, menu)
         if _distance(listed, menu, 0, action) == 0:
             return True
-    _list(listed.candidates, state, menu)
+    list_on(listed.candidates, state, menu)
     best, nearest = 0, math.inf
     for index in range(menu.count):
         distance = _distance(listed, menu, index, action)
@@ -134,7 +126,7 @@ def _is_whole(action: Floats) -> bool:
 
 @kernel
 def allow_labels(listed: Labelled, state: Floats, menu: Menu, mask: Mask) -> None:
-    _list(listed.candidates, state, menu)
+    list_on(listed.candidates, state, menu)
     for index in range(menu.count):
         write_action(menu, index, listed.label)
         place, within = 0, _is_whole(listed.label)
@@ -151,7 +143,7 @@ def allow_labels(listed: Labelled, state: Floats, menu: Menu, mask: Mask) -> Non
 
 @kernel
 def act_by_place(listed: Labelled, state: Floats, action: Floats, menu: Menu) -> bool:
-    _list(listed.candidates, state, menu)
+    list_on(listed.candidates, state, menu)
     count = menu.count
     keep_only(menu, min(int(action[0]), count - 1))
     return action[0] < count
@@ -159,7 +151,7 @@ def act_by_place(listed: Labelled, state: Floats, action: Floats, menu: Menu) ->
 
 @kernel
 def allow_places(listed: Labelled, state: Floats, menu: Menu, mask: Mask) -> None:
-    _list(listed.candidates, state, menu)
+    list_on(listed.candidates, state, menu)
     fill(mask[: menu.count], 1)
 
 

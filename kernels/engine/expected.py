@@ -1,7 +1,6 @@
 """Steps charged at their expected cost, from the outcomes that a model lists."""
 
-import numpy as np
-
+from fastndp_kernels.engine.cache import Cache, find
 from fastndp_kernels.engine.interfaces import Step
 from fastndp_kernels.engine.menu import ModelError
 from fastndp_kernels.engine.outcomes import ListOutcomes, Outcomes, list_outcomes
@@ -12,7 +11,6 @@ from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct, call
 
 _CLOSE = 1e-9
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Expected(Struct):
@@ -21,9 +19,7 @@ class Expected(Struct):
     listed: Outcomes
     tally: Floats  # the step's
     before: Floats  # scratch, as long as the tally
-    known: (
-        Floats2  # a cache with 2^n rows: a post-decision state (NaN at first), its cost, its parts
-    )
+    known: Cache  # a post-decision state's cost, then its parts
 
 
 @inline
@@ -40,33 +36,27 @@ def _find(listed: Outcomes, state: Floats, ended: bool) -> int:
 
 @kernel
 def _learn(expected: Expected, post: Floats, state: Floats, ended: bool, row: Floats) -> None:
-    listed, size = expected.listed, len(post)
+    listed = expected.listed
     list_outcomes(expected.list_outcomes, post, listed)
     if _find(listed, state, ended) < 0:
         raise ModelError("step() reached a state that outcomes() does not list")
-    copy(post, row)
-    row[size] = dot(listed.probabilities[: listed.count], listed.costs)
-    fill(row[size + 1 :], 0.0)
+    row[1] = dot(listed.probabilities[: listed.count], listed.costs)
+    fill(row[2:], 0.0)
     for index in range(listed.count):
-        add_scaled(row[size + 1 :], listed.probabilities[index], listed.parts[index])
+        add_scaled(row[2:], listed.probabilities[index], listed.parts[index])
 
 
 @kernel
 def step(expected: Expected, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
-    tally, size, word = expected.tally, len(post), np.uint64(0)
+    tally, (place, key) = expected.tally, find(expected.known, post)
     copy(tally, expected.before)
-    ended = call(expected.step, post, rng, state)[1]
-    for value in post:
-        word = (word ^ np.float64(value).view(np.uint64) ^ (word >> np.uint64(32))) * _MULTIPLIER
-    word = (word ^ (word >> np.uint64(32))) * _MULTIPLIER >> np.uint64(40)
-    row, same = expected.known[word & np.uint64(len(expected.known) - 1)], True
-    for j in range(size):
-        same &= row[j] == post[j]
-    if not same:
+    ended, row = call(expected.step, post, rng, state)[1], expected.known.rows[place]
+    if row[0] != key:
         _learn(expected, post, state, ended, row)
+        row[0] = key
     for j in range(len(tally)):
-        tally[j] = expected.before[j] + row[size + 1 + j]
-    return row[size], ended
+        tally[j] = expected.before[j] + row[2 + j]
+    return row[1], ended
 
 
 @kernel

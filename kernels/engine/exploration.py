@@ -3,7 +3,8 @@
 import math
 
 from fastndp_kernels.engine.interfaces import Candidates, Perturb
-from fastndp_kernels.engine.menu import Menu, ModelError, clear, take
+from fastndp_kernels.engine.loop import list_on
+from fastndp_kernels.engine.menu import Menu, take
 from fastndp_kernels.engine.schedule import Schedule, value_at
 from fastndp_kernels.engine.streams import Stream, integers, jitter, uniform
 from fastndp_kernels.lowlevel.arrays import Floats
@@ -26,10 +27,7 @@ def _widen(rule: MenuRule, state: Floats, menu: Menu) -> None:
     """A baseline lists its own choice alone: list the model's, and mark the nearest action."""
     if menu.count > 1:
         return
-    clear(menu)
-    call(rule.candidates, state, menu)
-    if menu.count == 0:
-        raise ModelError("candidates() listed no candidate for a state that was reached")
+    list_on(rule.candidates, state, menu)
     nearest = math.inf
     for index in range(menu.count):
         distance = abs(menu.actions[index] - menu.action)

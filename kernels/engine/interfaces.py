@@ -39,12 +39,16 @@ Update = Annotated[Closure | None, signature(Transition)]
 # catch_up(forget): bring the weights up to date with all data, then drop the data if asked
 CatchUp = Annotated[Closure | None, signature(bool)]
 
+# load(weights): take them in, for a value that keeps them in a form of its own
+Load = Annotated[Closure | None, signature(Floats)]
+
 FEATURE_PADDING = 16  # feature and weight vectors are padded with zeros to a multiple of this
 
 
 class Features(Struct):
     encode: Encode = None
     score: Score = None
+    load: Load = None
     constant: int = 0  # 1 if a constant feature comes before those of `encode`
 
 

@@ -3,6 +3,7 @@
 import math
 
 from fastndp_kernels.engine.interfaces import (
+    Candidates,
     CatchUp,
     Dynamics,
     Explore,
@@ -35,7 +36,7 @@ from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct, call, present
 
 STAGES = ("candidates", "scoring", "update", "noise")
-_CANDIDATES, _SCORING, _UPDATE, _NOISE = range(4)
+CANDIDATES, SCORING, UPDATE, NOISE = range(4)
 START_DAY, _EXPLORATION = -1, -2  # stream indices that no day uses
 
 
@@ -102,11 +103,16 @@ def encode(features: Features, post: Floats, phi: Floats) -> None:
 
 
 @inline
-def list_candidates(policy: Policy, state: Floats) -> None:
-    clear(policy.menu)
-    call(policy.candidates, state, policy.menu)
-    if policy.menu.count == 0:
+def list_on(candidates: Candidates | None, state: Floats, menu: Menu) -> None:
+    clear(menu)
+    call(candidates, state, menu)
+    if menu.count == 0:
         raise ModelError("candidates() listed no candidate for a state that was reached")
+
+
+@inline
+def list_candidates(policy: Policy, state: Floats) -> None:
+    list_on(policy.candidates, state, policy.menu)
 
 
 @kernel
@@ -132,6 +138,15 @@ def _require_finite(menu: Menu) -> None:
 
 
 @inline
+def least_finite_score(menu: Menu, margin: float) -> tuple[int, float, bool]:
+    best, least, close = least_score(menu, margin)
+    if not finite(least):
+        _require_finite(menu)
+        raise DivergenceError("a candidate's value is not finite")
+    return best, least, close
+
+
+@inline
 def choose(policy: Policy) -> None:
     """Take the greedy candidate of the listed ones. Ties go to the first."""
     menu, features, best = policy.menu, policy.features, 0
@@ -140,10 +155,7 @@ def choose(policy: Policy) -> None:
         error = 0.0
         if present(features.score):
             error = call(features.score, menu, policy.weights[features.constant :])
-        best, least, close = least_score(menu, 2 * error)
-        if not finite(least):
-            _require_finite(menu)
-            raise DivergenceError("a candidate's value is not finite")
+        best, least, close = least_finite_score(menu, 2 * error)
         if close:
             best = _break_near_tie(policy, least + 2 * error)
     take(menu, best)
@@ -182,7 +194,7 @@ def _explore_and_update(sim: Simulation) -> None:
     if not learning.greedy_targets:
         _explore(sim)
     encode(learning.features, menu.post, transition.phi_next)
-    sim.stage = _UPDATE
+    sim.stage = UPDATE
     if learning.pending:
         transition.cost += learning.discount * menu.cost
         transition.discount = learning.discount
@@ -195,10 +207,15 @@ def _explore_and_update(sim: Simulation) -> None:
 
 
 @inline
+def require_finite_cost(cost: float) -> None:
+    if not finite(cost):
+        raise ModelError("step() or candidates() gave a cost that is NaN or infinite")
+
+
+@inline
 def total_of(menu: Menu, cost: float) -> float:
     """A step's cost with that of the candidate taken."""
-    if not finite(cost + menu.cost):
-        raise ModelError("step() or candidates() gave a cost that is NaN or infinite")
+    require_finite_cost(cost + menu.cost)
     return cost + menu.cost
 
 
@@ -238,18 +255,18 @@ def advance(sim: Simulation, transitions: int) -> None:
             return
         if sim.ended:
             begin_path(sim, sim.path + 1)
-        sim.stage = _CANDIDATES
+        sim.stage = CANDIDATES
         list_candidates(policy, sim.state)
         sim.listed += menu.count
         sim.listed_rows += menu.rows
-        sim.stage = _SCORING
+        sim.stage = SCORING
         choose(policy)
         if learns:
             _explore_and_update(sim)
         else:
             _explore(sim)
 
-        sim.stage = _NOISE
+        sim.stage = NOISE
         logs = log.count < len(log.costs)
         if logs and log.states.size:
             copy(sim.state, log.states[log.count])

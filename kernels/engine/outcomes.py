@@ -71,7 +71,7 @@ def sum_tolerance_of(probabilities: Floats) -> float:
 
 
 @inline
-def list_outcomes(function: ListOutcomes, post: Floats, listed: Outcomes) -> None:
+def list_outcomes(function: Closure | None, post: Floats, listed: Outcomes) -> None:
     """List them, check them, and scale their probabilities to sum to 1."""
     listed.count = 0
     call(function, post, listed)

@@ -6,7 +6,7 @@ from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, Ints, Ints
 from fastndp_kernels.lowlevel.compiler import kernel
 from fastndp_kernels.lowlevel.intrinsics import claim
 from fastndp_kernels.lowlevel.simd import copy
-from fastndp_kernels.lowlevel.structs import Struct
+from fastndp_kernels.lowlevel.structs import Struct, call, present
 
 _STAGGER = -3  # a stream index that neither a day nor the loop uses
 
@@ -73,12 +73,17 @@ def _go_on(sim: Simulation, paths: Paths, row: int, column: int, most: int) -> b
 @kernel
 def play(sim: Simulation, paths: Paths) -> None:
     """Run paths until none is left. A result does not depend on the thread that made it."""
+    policy, loaded = sim.policy, -1
     while not sim.halt[0]:
         number = claim(paths.claimed)
         if number >= paths.costs.size:
             return
         row, column = divmod(number, paths.costs.shape[1])
-        copy(paths.parameters[row], sim.policy.weights)
+        if row != loaded:
+            loaded = row
+            copy(paths.parameters[row], policy.weights)
+            if present(policy.features.load):
+                call(policy.features.load, policy.weights)
         begin_path(sim, paths.first + column)
         _go_on(sim, paths, row, column, 2**62)
 

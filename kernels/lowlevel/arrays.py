@@ -60,7 +60,7 @@ def fill(array: NDArray[Any], value: float) -> None:
 
 
 @inline
-def dot(left: Floats, right: Floats) -> float:
+def dot(left: NDArray[Any], right: NDArray[Any]) -> float:
     total = 0.0
     for i in range(len(left)):
         total += left[i] * right[i]
@@ -74,7 +74,7 @@ def add_scaled(target: Floats, scale: float, source: Floats) -> None:
 
 
 @inline
-def sum_of(array: Floats) -> float:
+def sum_of(array: NDArray[Any]) -> float:
     total = 0.0
     for i in range(len(array)):
         total += array[i]

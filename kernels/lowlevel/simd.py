@@ -208,12 +208,18 @@ def _llvm(builder: Any, name: str, kind: Vector, *values: Any) -> Any:
     return call_llvm(builder, full_name, values[0].type, *values)
 
 
-@intrinsic
-def rint(typing: Any, vector: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _llvm(builder, "rint", vector, values[0])
+def _function(name: str) -> Any:
+    @intrinsic
+    def function(typing: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _llvm(builder, name, vector, values[0])
 
-    return vector(vector), build
+        return vector(vector), build
+
+    return function
+
+
+rint, sqrt = _function("rint"), _function("sqrt")
 
 
 @intrinsic

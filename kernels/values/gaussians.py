@@ -40,6 +40,7 @@ class Gaussians(Struct):
     count: int
     origin: Floats
     scale: float
+    metric: Floats  # what each coordinate's square counts
     offsets: Floats  # padded to whole tiles
     slopes: Floats3  # [tile, coordinate, lane]
     single_offsets: Singles  # these leave the action out
@@ -65,7 +66,7 @@ def _evaluate(basis: Gaussians, post: Floats) -> None:
         exponent = load(basis.offsets, tile * DOUBLE_LANES, DOUBLE_LANES)
         for j in range(len(origin)):
             x = load_one(post, j) - load_one(origin, j)
-            length += x * x
+            length += x * x * load_one(basis.metric, j)
             exponent += x * load(slopes, j * DOUBLE_LANES, DOUBLE_LANES)
         store(values, tile * DOUBLE_LANES, exponent)
     for at in range(0, len(values), _PART):
@@ -105,7 +106,7 @@ def _exponents(basis: Gaussians, slopes: Singles2, which: Ints, post: Floats, st
     for at in range(len(which)):
         j = load_one(which, at)
         x = np.float32(load_one(post, j) - load_one(basis.origin, j))
-        length += x * x
+        length += x * x * np.float32(load_one(basis.metric, j))
         start += x * load(slopes, j * SINGLE_LANES, SINGLE_LANES)
     return start + np.float32(basis.scale) * length
 

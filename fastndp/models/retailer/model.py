@@ -237,7 +237,9 @@ class Retailer(BuiltIn):
         steps = max(round(2800 * min(1, 15 / self.stores)), 300)
         return {
             "transitions": 500_000,
-            "features": {"kind": "marginal"} if short else {"kind": "rbf", "on": "totals"},
+            "features": {"kind": "marginal"}
+            if short
+            else {"kind": "rbf", "on": "totals", "standardise": False},
             "exploration": {"targets": "taken"},
             "pilot": {"transitions": min(60_000, limits.ARRAY_CELLS // (2 * self.state_size))},
             "search": {"generations": min(45 + 5 * self.stores, 80), "steps": steps},

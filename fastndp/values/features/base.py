@@ -144,3 +144,9 @@ class OnPoints(FeatureSettings):
 def standardisation(points: Floats2) -> Fitted:
     std = points.std(axis=0)
     return {"mean": points.mean(axis=0), "std": np.where(np.ptp(points, axis=0) > 0, std, 1.0)}
+
+
+def spreads(points: Floats2) -> Floats:
+    """Each coordinate's deviation, but no less than a 16th of its range: a rare flag stays mild."""
+    ranges = np.ptp(points, axis=0)
+    return np.maximum(points.std(axis=0) * (ranges > 0), ranges / 16)

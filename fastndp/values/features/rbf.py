@@ -11,7 +11,7 @@ from fastndp.core.model import ModelBase
 from fastndp.core.operations import Operations
 from fastndp.errors import InputError
 from fastndp.support.schema import AsList, Positive, PositiveCount, Real, key
-from fastndp.values.features.base import Fitted, OnPoints, Term, standardisation
+from fastndp.values.features.base import Fitted, OnPoints, Term, spreads, standardisation
 from fastndp_kernels.lowlevel.arrays import Floats2, constant, round_up, zeros
 from fastndp_kernels.values import gaussians
 
@@ -42,6 +42,9 @@ class Rbf(OnPoints):
         None, "centres of your own, one a row, in place of drawn ones"
     )
     width: Positive | None = key(None, "default: from the spread of the visited states")
+    standardise: bool | None = key(
+        None, "measure each coordinate in its own spread; default: unless width or at is given"
+    )
     symmetric: bool = key(False, "first average each visited state over interchangeable parts")
 
     def fit(self, model: ModelBase, posts: Floats2, rng: np.random.Generator) -> Fitted:
@@ -76,19 +79,25 @@ class Rbf(OnPoints):
                 points[rng.permutation(len(points))[: 50 * self.gaussians]], axis=0
             )
             centres = rng.choice(distinct, self.gaussians, replace=len(distinct) < self.gaussians)
-        width = self.width or 1.25 * math.sqrt(np.sum(std**2)) or 1.0
+        is_standard = not (self.width or self.at) if self.standardise is None else self.standardise
+        units = spreads(points) if is_standard else np.zeros(len(std))
+        units[units == 0] = np.inf if is_standard else 1.0
+        width = self.width or 1.25 * math.sqrt(np.sum((std / units) ** 2)) or 1.0
         actions = points[:, layout.action_slot]
         return {
             "centres": centres,
             "width": np.array(width),
             "mean": mean,
+            "stretch": 1 / units,
             "action_range": np.array([actions.min(), actions.max()]),
         }
 
     def build_on(self, layout: Layout, fitted: Fitted) -> Term:
         origin, slot = fitted["mean"], layout.action_slot
         scale = math.log2(math.e) / (2 * float(fitted["width"]) ** 2)
-        centres = (fitted["centres"] - origin).T
+        stretch = fitted.get("stretch", np.ones(len(origin)))  # format 1 has none
+        centres = ((fitted["centres"] - origin) * stretch).T
+        slopes = -2 * scale * centres * stretch[:, None]
         count, coordinates = centres.shape[1], np.arange(len(origin))
         offsets = scale * np.sum(centres**2, axis=0, keepdims=True)
         without_action = scale * np.sum(centres[coordinates != slot] ** 2, axis=0, keepdims=True)
@@ -97,7 +106,7 @@ class Rbf(OnPoints):
         low, high = np.round(fitted["action_range"])
         margin = np.ceil((high - low) / 2) + 16
         actions = low - margin + np.arange(min(high - low + 2 * margin, _TABLE_CELLS // count))
-        exponents = scale * (actions[:, None] - origin[slot] - centres[slot]) ** 2
+        exponents = scale * ((actions[:, None] - origin[slot]) * stretch[slot] - centres[slot]) ** 2
         factors = 0.5 ** np.minimum(exponents, 40) if slot >= 0 else np.ones((1, count))
 
         double, single = gaussians.DOUBLE_LANES, gaussians.SINGLE_LANES
@@ -106,10 +115,11 @@ class Rbf(OnPoints):
             count=count,
             origin=constant(origin),
             scale=scale,
+            metric=constant(stretch**2),
             offsets=_tiles(offsets, double, np.float64).ravel(),
-            slopes=_tiles(-2 * scale * centres, double, np.float64),
+            slopes=_tiles(slopes, double, np.float64),
             single_offsets=_tiles(without_action, single, np.float32).ravel(),
-            single_slopes=_tiles(-2 * scale * centres, single, np.float32),
+            single_slopes=_tiles(slopes, single, np.float32),
             action_factors=_tiles(factors, single, np.float32),
             first_action=low - margin,
             fixed=constant(coordinates[~controlled], np.int64),
