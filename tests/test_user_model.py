@@ -170,7 +170,7 @@ def test_the_command_line_follows_edits_and_never_runs_a_folders_code(tmp_path):
     file.write_text(STAFFING.read_text())
     own = ["--model", f"{file}:model", "--json"]
     trained = command(
-        "train", *own, "--out", out, "--set", "model.servers=7", *assignments(quick())
+        "train", *own, "--out", out, "--set", "model.servers=7", *assignments(quick(features="rbf"))
     )
     cost = json.loads(trained.stdout)["cost"]
     without = command("evaluate", out)

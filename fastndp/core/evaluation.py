@@ -30,7 +30,7 @@ Discount = Annotated[Fraction, Field(gt=0)]
 
 _PATHS, _EPISODES, _STEPS = 100, 2000, 10_000
 _MOST_EXTRA_STEPS = 4e8  # to finish long episodes, or to tame a heavy tail
-_MOST_EXTRA_PATHS = 32  # times the usual number
+_MOST_EXTRA_PATHS = 64  # times the usual number
 _NEGLIGIBLE = 1e-9  # a discounted step's weight
 
 
@@ -100,7 +100,7 @@ class Comparison:
 
 class Budget(Schema):
     paths: PathCount | None = key(
-        None, "independent paths, or episodes; default: 100 or 2,000, and more for a heavy tail"
+        None, "independent paths, or episodes; default: 100 or 2,000, and more if short or skewed"
     )
     steps: PositiveCount | None = key(
         None, "of a path after its warm-up, or an episode's most; default: as the system needs"
@@ -190,6 +190,8 @@ def measure(
     sample, window = _sample(sampler, key, fixed or usual, request)
     # One more look, not several: stopping as soon as no rare cost shows would leave those out.
     wanted = 4 * PATHS_A_SKEW * skewness(sample.costs[0]) ** 2 / usual
+    if model.episodic:  # short episodes get as many steps as paths without an end do
+        wanted = max(wanted, _PATHS * _STEPS / (2 * int(sample.lengths.sum())))
     if not (fixed or sample.bound) and wanted > 2:
         affordable = _MOST_EXTRA_STEPS / (int(sample.lengths.sum()) + usual * window.warmup)
         if (times := int(min(2 * wanted, _MOST_EXTRA_PATHS, affordable))) > 1:
@@ -268,7 +270,7 @@ def evaluate(
     seed : int
         Policies that are evaluated with one seed meet the same random numbers.
     paths : int, optional
-        By default 100 paths or 2,000 episodes, and more if their costs have a heavy tail.
+        By default 100 paths or 2,000 episodes, and more if those are short or have a heavy tail.
     steps : int, optional
         Of a path after its warm-up, or the most of an episode. By default, as the system needs.
     discount : float, optional

@@ -17,6 +17,7 @@ from fastndp_kernels.values import network
 
 Arrays = dict[str, np.ndarray]
 _KEPT = 0.8  # of the means and spreads, from round to round
+_BATCH = 128
 _MEASURED_ROWS = 512
 
 
@@ -30,10 +31,14 @@ class Adam(Schema):
     days: Annotated[PositiveCount, Field(le=4096)] = key(8, "the most steps that each is played")
     paths: Annotated[PositiveCount, Field(le=4096)] = key(16, "that each of two actors follows")
     level: Fraction = key(0.01, "the weight of the siblings' mean error, beside their differences")
-    rate: Annotated[Positive, Field(le=1)] = key(0.005, "Adam's step, which falls to 0 by the end")
-    batch: Annotated[PositiveCount, Field(le=8192)] = key(128, "samples a step")
+    rate: Annotated[Positive, Field(le=1)] = key(0.01, "Adam's step, which falls to 0 by the end")
+    batch: Annotated[PositiveCount, Field(le=8192)] | None = key(
+        None, "samples a step; default: 128, or after a race enough for 50,000 steps"
+    )
     rounds: PositiveCount = key(600, "how often the actors get new weights")
-    passes: Annotated[Positive, Field(ge=1, le=100)] = key(2.0, "how often a sample is fitted")
+    passes: Annotated[Positive, Field(ge=1, le=100)] | None = key(
+        None, "how often a sample is fitted; default: 2, or after a race what keeps two cores busy"
+    )
 
     advice: ClassVar[str] = "lower learner.rate or learner.trace_decay, or give a discount"
 
@@ -52,7 +57,8 @@ class Fit:
     """Adam, on inputs and targets that it keeps standardised as the policy moves."""
 
     def __init__(self, value: NeuralValue, settings: Adam, seed: int) -> None:
-        room, self._value = round_up(settings.batch + settings.siblings, network.ROWS), value
+        batch = settings.batch or _BATCH
+        room, self._value = round_up(batch + settings.siblings, network.ROWS), value
         self._network = own = value.new_network(room)
         singles: dict[str, Any] = {
             **dict.fromkeys(("first", "second"), len(own.weights)),
@@ -63,7 +69,7 @@ class Fit:
             network=own,
             gradient=network.new_gradient(own),
             level=settings.level,
-            batch=settings.batch,
+            batch=batch,
             ends=zeros(room, np.int64),
             **{name: zeros(shape, np.float32) for name, shape in singles.items()},  # type: ignore[arg-type]
         )

@@ -70,7 +70,7 @@ class Search(Schema):
 
 class Race(Schema):
     contenders: dict[str, dict[str, Any]] = key({}, "by name, the settings that each one changes")
-    work: Positive = key(14.0, "of the winner's learning: roughly seconds of one core, but counted")
+    work: Positive = key(12.0, "of the winner's learning: roughly seconds of one core, but counted")
 
 
 def _as_list(value: Any) -> Any:

@@ -28,7 +28,7 @@ _ACTORS = 2
 _FEWEST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 256, 2**15, 2**22  # of a round
 _FIRST_ROUNDS = 8  # over which the rate rises
 _PASS_WORK = 3.5  # forward passes
-_MOST_PASSES = 6
+_PASSES, _MOST_PASSES = 2, 8  # more than the usual overfit targets that are sampled
 _SAMPLES = ("inputs", "values", "targets", "firsts")
 
 
@@ -114,7 +114,7 @@ class NeuralLearning(Learning):
         size = self._rows(self.total / self._settings.rounds)
         while (left := until - self._time) > 0:
             rows = left // math.ceil(left / size)
-            self._round(rows, self._settings.passes, self._time / max(self.total, until))
+            self._round(rows, self._settings.passes or _PASSES, self._time / max(self.total, until))
             yield rows
 
     def _playing_work(self) -> float:
@@ -125,6 +125,7 @@ class NeuralLearning(Learning):
 
         Returns the work of a transition at the end, and the passes that keep two cores busy.
         """
+        most_passes = _MOST_PASSES if self._value.ahead else _PASSES
         a_pass = _PASS_WORK * self._value.row_work
         playing, passes, rounds = 20 * a_pass, 1.0, self._settings.rounds / 3
         with bar("racing", 100, "%") as shown:
@@ -136,7 +137,8 @@ class NeuralLearning(Learning):
                 rows = self._rows(min(budget / (playing + passes * a_pass), most) / rounds)
                 self._round(rows, passes, progress)
                 playing += 0.2 * ((self._playing_work() - before) / rows - playing)
-                passes = round(min(max(playing / a_pass, 1), _MOST_PASSES), 1)
+                balanced = round(min(max(playing / a_pass, 1), most_passes), 1)
+                passes = self._settings.passes or balanced
                 shown.update(int(100 * progress) - shown.n)
 
     def operations(self) -> tuple[float, dict[str, Operations | None]]:

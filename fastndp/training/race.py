@@ -1,5 +1,6 @@
 """Train each contender on a short budget, and give the run to the best."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,97 +9,146 @@ import numpy as np
 
 from fastndp.core.policy import Policy
 from fastndp.core.sampling import Sampler
-from fastndp.core.timescale import working_timescale
+from fastndp.core.timescale import timescale_of
 from fastndp.errors import DivergedError
 from fastndp.settings.merging import merge
-from fastndp.settings.tables import validated
+from fastndp.settings.tables import Settings, validated
 from fastndp.training.linear import LinearLearning
 from fastndp.training.neural import NeuralLearning
 from fastndp.training.pilot import run_pilot
 from fastndp.training.record import Record
 from fastndp.training.state import Training
+from fastndp.values.neural import NeuralValue
 
 _NANOSECONDS = 1e9
-_NEURAL_SHARE, _LINEAR_SHARE = 0.08, 0.03  # of the work, for a contender's trial
-_SHARE_OF_TRANSITIONS = 0.125  # likewise, if those are given
-_LINEAR_WINNERS_SHARE = 0.25  # its search takes the rest
+# Shares of race.work:
+_NEURAL_TRIAL, _LINEAR_TRIAL = 0.08, 0.02
+_LINEAR_WINNER = 0.25  # its search takes the rest
+_NOISY_WINNER = 1.75  # a network whose targets are sampled
+_TRIAL_TRANSITIONS = 0.125  # of those that are given
+_SLOW, _SLOWEST = 2000, 8192  # work grows with the timescale between these
 _HEAD_START = 0.02  # of the cost, for a network: more work helps it far more than the others
-_SLOW, _MOST_STRETCH = 1000, 5  # each so many steps of timescale add the usual work again
 _TOLERANCE = 2e-3
+# Exact targets come cheaper only where few states recur, and more of them then teach nothing.
+_LEAST_WORK = 1000.0
+_ADAM_STEPS, _BATCHES = 50_000, (64, 1024)
 
 
 @dataclass(frozen=True)
 class _Trial:
     training: Training
     weights: np.ndarray
-    step_work: float  # of a transition, roughly in nanoseconds
-    changes: dict[str, Any]
+    transition_work: float  # roughly in nanoseconds
+    passes: float = 1.0
 
     @property
     def policy(self) -> Policy:
         return self.training.greedy(self.weights)
 
 
-def _trial(parent: Training, changes: dict[str, Any]) -> _Trial:
-    settings, given = parent.settings.changed(changes), parent.settings.transitions
-    work = _NANOSECONDS * settings.race.work
-    most = 2**62 if given is None else int(_SHARE_OF_TRANSITIONS * given) + 1
+def _is_slow(parent: Training) -> bool:
+    return (parent.record.timescale or 0) > _SLOW
+
+
+def _trial(parent: Training, settings: Settings, work: float) -> _Trial:
+    given = parent.settings.transitions
+    most = 2**62 if given is None else int(_TRIAL_TRANSITIONS * given) + 1
     short = {"transitions": 0, "validation": {"every": 0}}
-    record = Record(parent.record.levels, parent.record.derived_keys, 0)
+    record = Record(parent.record.levels, parent.record.derived_keys, timescale=0)
     training = Training(parent.given_model, validated(merge(settings.table(), short)), record)
     training.fixed_policy = parent.fixed_policy
     run_pilot(training)
     if settings.neural:
-        network = NeuralLearning(training)
-        step_work, passes = network.trial(_NEURAL_SHARE * work, most)
-        if given is None:
-            changes = {**changes, "learner": {**settings.table()["learner"], "passes": passes}}
-        return _Trial(training, network.weights, step_work, changes)
+        network, floor = NeuralLearning(training), 0.0
+        if (
+            isinstance(training.value, NeuralValue)
+            and training.value.ahead
+            and not _is_slow(parent)
+        ):
+            floor = _LEAST_WORK
+            most = min(most, int(_NEURAL_TRIAL * work / floor) + 1)
+        transition_work, passes = network.trial(_NEURAL_TRIAL * work, most)
+        return _Trial(training, network.weights, max(transition_work, floor), passes)
     linear, size = LinearLearning(training), training.value.size
     sum(linear.advance(min(most, 1000)))
-    step_work = 400 + size**2 / 8 + linear.sim.listed / linear.time * (30 + size)
-    sum(linear.advance(min(most, int(_LINEAR_SHARE * work / step_work))))
-    return _Trial(training, linear.weights, step_work, changes)
+    transition_work = 400 + size**2 / 8 + linear.sim.listed / linear.time * (30 + size)
+    sum(linear.advance(min(most, int(_LINEAR_TRIAL * work / transition_work))))
+    return _Trial(training, linear.weights, transition_work)
 
 
-def _timescale(parent: Training, trials: list[_Trial]) -> int:
-    """The baseline's if there is one, and else that of the first contender's policy."""
-    if parent.baseline:
-        return parent.record.timescale or 0
-    return working_timescale(parent.model, trials[0].policy)
+def _measure_timescale(parent: Training, policy: Policy) -> None:
+    """Without a baseline, it is that of the best policy so far."""
+    if not parent.baseline:
+        found = timescale_of(parent.model, policy, _SLOWEST // 2)
+        parent.record.timescale = _SLOWEST if found is None else found
+
+
+def _work(parent: Training) -> float:
+    timescale = (parent.record.timescale or 0) * (not parent.model.episodic)
+    return _NANOSECONDS * parent.settings.race.work * np.clip(timescale, _SLOW, _SLOWEST) / _SLOW
+
+
+def _trials(parent: Training) -> dict[str, _Trial]:
+    trials: dict[str, _Trial] = {}
+    for name, changes in parent.settings.race.contenders.items():
+        with suppress(DivergedError):
+            trial = _trial(parent, parent.settings.changed(changes), _work(parent))
+            if np.isfinite(trial.weights).all():
+                trials[name] = trial
+                if len(trials) == 1:
+                    _measure_timescale(parent, trial.policy)
+    if not trials:
+        raise DivergedError("every contender of the race diverged: name features and a learner")
+    return trials
+
+
+def _favourite(parent: Training, trials: list[_Trial]) -> int:
+    """It wins unless clearly beaten. On a slow system, it is the one of the longest returns."""
+    days = [getattr(each.training.settings.learner, "days", 0) for each in trials]
+    return int(np.argmax(days)) if _is_slow(parent) and not parent.model.episodic else 0
+
+
+def _winner(parent: Training, trials: list[_Trial]) -> tuple[int, list[float | None]]:
+    """And each one's cost in the first round, unless it left episodes unfinished."""
+    model, window, first = parent.model, parent.check_window(), _favourite(parent, trials)
+    judge = trials[first].training
+    race = judge.race("race", parent.settings.validation.paths, window, trials[first].policy)
+    step = judge.value.judging_step(trials[first].weights)
+    samplers = [Sampler(model, each.policy, model.training_dynamics(), step) for each in trials]
+    samples = [each(race.key, race.paths, window, label="racing") for each in samplers]
+    costs = [None if each.doubtful.any() else float(each.costs.mean()) for each in samples]
+    field = [at for at, cost in enumerate(costs) if cost is not None]
+    known = np.vstack([samples[at].costs for at in field]) if field else None
+    field = field or list(range(len(trials)))
+    starts = tuple(_HEAD_START * bool(trials[at].training.settings.neural) for at in field)
+    incumbent = field.index(first) if first in field else None
+    race = replace(race, tolerance=_TOLERANCE, head_starts=starts, incumbent=incumbent)
+    contenders = [(samplers[at], samplers[at].policy.parameters) for at in field]
+    return field[race.winner(contenders, known)], costs
+
+
+def _plan(parent: Training, winner: _Trial, changes: dict[str, Any]) -> dict[str, Any]:
+    """The winner's changes, with what its trial showed the work to pay for."""
+    value, settings = winner.training.value, parent.settings.changed(changes)
+    share = _LINEAR_WINNER
+    if isinstance(value, NeuralValue):
+        share = 1.0 if value.ahead else _NOISY_WINNER
+    transitions = int(float(f"{share * _work(parent) / winner.transition_work:.1e}"))
+    changes = {"transitions": transitions, **changes}
+    if settings.neural:
+        samples = (settings.transitions or transitions) * winner.passes
+        batch = 2 ** round(math.log2(np.clip(samples / _ADAM_STEPS, *_BATCHES)))
+        learner = settings.table()["learner"]
+        changes["learner"] = {"passes": winner.passes, "batch": batch, **learner}
+    return changes
 
 
 def run_race(parent: Training) -> None:
-    settings, record, model, trials = parent.settings, parent.record, parent.model, {}
-    for name, changes in settings.race.contenders.items():
-        with suppress(DivergedError):
-            trial = _trial(parent, changes)
-            if np.isfinite(trial.weights).all():
-                trials[name] = trial
-    if not trials:
-        raise DivergedError("every contender of the race diverged: name features and a learner")
-    record.timescale = _timescale(parent, list(trials.values()))
-    first, window = next(iter(trials.values())), parent.check_window()
-    race = first.training.race("race", settings.validation.paths, window, first.policy)
-    step = first.training.value.judging_step(first.weights)
-    samplers = [
-        Sampler(model, each.policy, model.training_dynamics(), step) for each in trials.values()
-    ]
-    samples = [each(race.key, race.paths, window, label="racing") for each in samplers]
-    costs = [None if each.doubtful.any() else float(each.costs.mean()) for each in samples]
-    starts = tuple(_HEAD_START * bool(each.training.settings.neural) for each in trials.values())
-    known = None if None in costs else np.vstack([each.costs for each in samples])
-    race = replace(race, tolerance=_TOLERANCE, head_starts=starts, incumbent=0)
-    name = list(trials)[race.winner([(each, each.policy.parameters) for each in samplers], known)]
-    winner, work = trials[name], _NANOSECONDS * settings.race.work
-    if not winner.training.settings.neural:
-        work *= _LINEAR_WINNERS_SHARE
-    elif not model.episodic:
-        work *= min(max(record.timescale / _SLOW, 1), _MOST_STRETCH)
-    changes = {"transitions": int(float(f"{work / winner.step_work:.1e}")), **winner.changes}
-    record.race = {
-        "winner": name,
-        "changes": changes,
-        "costs": dict(zip(trials, costs, strict=True)),
-    }
-    parent.settings = settings.changed(changes)
+    trials = _trials(parent)
+    place, costs = _winner(parent, list(trials.values()))
+    name = list(trials)[place]
+    _measure_timescale(parent, trials[name].policy)
+    changes = _plan(parent, trials[name], parent.settings.race.contenders[name])
+    by_name = dict(zip(trials, costs, strict=True))
+    parent.record.race = {"winner": name, "changes": changes, "costs": by_name}
+    parent.settings = parent.settings.changed(changes)

@@ -51,7 +51,7 @@ class Neural(Schema):
     )
     depth: Annotated[PositiveCount, Field(le=6)] = key(2, "layers")
     smoothness: Annotated[Positive, Field(ge=1e-6, le=100)] = key(
-        0.05, "a unit gives (z + √(z² + this)) / 2"
+        0.5, "a unit gives (z + √(z² + this)) / 2"
     )
     ahead: bool | None = key(
         None, "value the states that the outcomes lead to; default: if they are listed, and few"

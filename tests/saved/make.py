@@ -17,6 +17,7 @@ RUNS = {
     "lost-sales": ("lost-sales", {}),
     "paper": ("paper", {"features": FEW}),
     "counter": (runpy.run_path(str(HERE / "counter.py"))["model"], {"features": FEW}),
+    "dual-sourcing": ("dual-sourcing", {"race": {"work": 0.1}, "validation": {"every": 4096}}),
 }
 
 for name, (target, settings) in RUNS.items():

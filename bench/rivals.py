@@ -1,0 +1,122 @@
+"""Race other learners, on one core: python -m bench.rivals [SECONDS]
+
+It needs `pip install stable-baselines3 idinn`. Each rival learns for so many CPU seconds, and is
+credited with its best cost on the way. We then double `effort` until our policy is as good.
+"""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from idinn.demand import UniformDemand
+from idinn.dual_controller import DualSourcingNeuralController
+from idinn.sourcing_model import DualSourcingModel
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+import fastndp
+import fastndp.gym
+from bench.quality import header, row
+from bench.timing import Timed, seconds
+from fastndp.support.progress import working
+
+Rival = tuple[Callable[[], Any], Callable[[], float]]  # learn some more; find the present cost
+
+
+def feasible_dual_orders(model: Any, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    most, total = model.keys()["max_demand"], states.sum(axis=1)
+    least, room = np.maximum(-most - states[:, 0], 0), most * (states.shape[1] + 2) - total
+    expedited = np.maximum(np.minimum(actions[:, 0], room), least)
+    return np.column_stack([expedited, np.maximum(np.minimum(actions[:, 1], room - expedited), 0)])
+
+
+def ppo(model: Any) -> Rival:
+    """Its default settings, on eight environments with normalised observations and rewards."""
+    envs = VecNormalize(make_vec_env(lambda: fastndp.gym.make(model), 8, seed=1))
+    agent = PPO("MlpPolicy", envs, n_steps=256, seed=1)
+
+    def policy(states: np.ndarray) -> np.ndarray:
+        actions = agent.predict(envs.normalize_obs(states), deterministic=True)[0]
+        return feasible_dual_orders(model, states, actions) if actions.ndim > 1 else actions
+
+    def cost() -> float:
+        return fastndp.exact_cost(model, policy, tolerance=1e-6)
+
+    return lambda: agent.learn(16_384, reset_num_timesteps=False), cost
+
+
+def idinn(model: Any) -> Rival:
+    """Its default network, in its own simulator, whose state is not ours."""
+    keys, controller = model.keys(), DualSourcingNeuralController()
+
+    def simulator(paths: int) -> DualSourcingModel:
+        costs = (0, keys["premium"], keys["holding_cost"], keys["shortage_cost"])
+        demand = UniformDemand(0, keys["max_demand"])
+        return DualSourcingModel(keys["lead_time"], 0, *costs, 6, demand, paths)
+
+    def cost() -> float:
+        """Over 4 million days after a warm-up: its standard error is about 0.03%."""
+        fresh, total = simulator(20_000), 0.0
+        with torch.no_grad():
+            for day in range(230):
+                past = (fresh.get_past_regular_orders(), fresh.get_past_expedited_orders())
+                fresh.order(*controller.predict(fresh.get_current_inventory(), *past, True))
+                total += float(controller.get_last_cost(fresh).mean()) * (day >= 30)
+        return total / 200
+
+    own = simulator(256)
+    torch.manual_seed(1)
+    return lambda: controller.fit(own, sourcing_periods=100, epochs=100), cost
+
+
+def best_of(rival: Rival, budget: float) -> tuple[float, float]:
+    """The best cost, and the seconds of learning after which it was found."""
+    spent, found = 0.0, []
+    while spent < budget:
+        spent += seconds(rival[0])
+        found.append((rival[1](), spent))
+    return min(found)
+
+
+def ours(model: Any, wanted: float) -> tuple[float, float, float]:
+    """The effort, cost and seconds, baseline and report included. The baseline is not returned."""
+    for effort in 2.0 ** np.arange(-6, 2):
+        settings: Any = {"effort": effort, "validation": {"fall_back": False}}
+        training = Timed(lambda: fastndp.train(model, **settings))  # noqa: B023 (called at once)
+        spent = training()
+        if (cost := fastndp.exact_cost(model, training.result.policy)) <= wanted:
+            break
+    return effort, cost, spent
+
+
+def table(budget: float) -> Iterator[str]:
+    yield header(
+        "problem", "optimum", "rival", "its best", "after", "ours", "effort", "after", "ratio"
+    )
+    dual = fastndp.benchmark("dual-sourcing", lead_time=3, premium=10)
+    perishable = fastndp.benchmark("perishable", life=3, issuing="lifo")
+    for model, name, rival in (
+        (perishable, "PPO", ppo),
+        (dual, "PPO", ppo),
+        (dual, "idinn", idinn),
+    ):
+        fastndp.train(model, effort=0.01)  # compiles
+        theirs, their_time = best_of(rival(model), budget)
+        effort, cost, spent = ours(model, theirs)
+        yield row(
+            model.name, f"{fastndp.solve(model).cost:.3f}", name, f"{theirs:.3f}",
+            f"{their_time:.0f} s", f"{cost:.3f}", f"1/{1 / effort:g}", f"{spent:.1f} s",
+            f"{their_time / spent:.0f}×",
+        )  # fmt: skip
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    with working(progress=False, threads=1):
+        for line in table(float(sys.argv[1]) if sys.argv[1:] else 120):
+            print(line, flush=True)
