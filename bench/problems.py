@@ -156,7 +156,7 @@ def pig():
 
     def transition(p, post, event, state):
         state[0], state[1] = post[0], post[1] + event + 1 if event else 0
-        return float(event == 0 or state.sum() >= 40), state.sum() >= 40
+        return 1.0 * (event == 0 or state.sum() >= 40), state.sum() >= 40
 
     return dict(state_size=2, candidates=candidates, transition=transition, episodic=True,
                 events=np.full(6, 1 / 6))  # fmt: skip
