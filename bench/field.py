@@ -117,7 +117,7 @@ def figures(
 
 def _steady_state(run: fastndp.Run, policy: fastndp.Policy) -> Estimate:
     """With the run's values as a control variate, which leaves the mean as it is."""
-    window = Window(1_000_000 if run.record.timescale > 1000 else 100_000, 100_000)
+    window = Window(500_000, 100_000) if run.record.timescale > 1000 else Window(200_000, 10_000)
     sampler = run.training.judge(policy, run.value_weights)
     return Estimate(sampler(stream_key(FRESH_SEED, "evaluation"), 16, window).costs[0])
 

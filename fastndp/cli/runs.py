@@ -175,7 +175,7 @@ def solve(
     **named: str | None,
 ) -> None:
     """Solve a model exactly, by dynamic programming."""
-    from fastndp.settings.recipes import resolve
+    from fastndp.settings.contenders import resolve
 
     problem, settings = options.problem(target, model, assignments)
     if settings:

@@ -11,7 +11,7 @@ from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.runs import folder as folders
 from fastndp.runs.result import Run
-from fastndp.settings.recipes import resolve
+from fastndp.settings.contenders import resolve
 from fastndp.settings.targets import read_target
 from fastndp.support.files import Folder, InUseError, locked, write_json
 from fastndp.support.machine import provenance

@@ -5,7 +5,7 @@ from typing import Any
 import tomlkit
 
 from fastndp.core.model import ModelBase
-from fastndp.settings.recipes import resolve
+from fastndp.settings.contenders import resolve
 from fastndp.support.schema import Schema
 
 
