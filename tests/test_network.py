@@ -172,3 +172,14 @@ def test_a_fit_reaches_its_targets_in_any_units_and_restandardising_changes_no_v
     assert np.abs(values - targets).mean() < 0.01 * targets.std()
     fitted_to(3 * points, 0.0)
     assert np.ptp(training.value(fit.weights(), points) - values) < 0.05
+
+
+def flat_fee(p, post, rng, state):
+    return 7.0, True
+
+
+def test_targets_that_are_all_alike_are_fitted():
+    model = fastndp.Model(
+        state_size=1, start=at_ten, candidates=one_or_two_down, step=flat_fee, episodic=True
+    )
+    assert fastndp.train(model, features="neural", effort=0.01).value([9]) == pytest.approx(7)

@@ -61,20 +61,31 @@ def weights_figure(runs: Mapping[str, Curves]) -> Figure:
     return figure
 
 
+def _dwarfs(firsts: np.ndarray, later: np.ndarray) -> bool:
+    """If so, the check before any learning may leave the frame."""
+    return len(later) > 6 and 0 < 5 * np.ptp(later) < np.abs(firsts - later.mean()).max()
+
+
 def learning_figure(runs: Mapping[str, Curves], optimum: float | None = None) -> Figure:
     figure, first = new_figure(7, 4.2), next(iter(runs.values()))
     axes, reward = figure.subplots(), first.reward_name
-    sign, shown = -1 if reward else 1, []
+    sign, shown, bands = -1 if reward else 1, [], []
     for name, run in runs.items():
         times, cost, se = (run.checks[key] for key in ("transitions", "cost", "cost_se"))
         cost = np.where(np.isfinite(cost), cost, np.nan)  # some episodes did not finish
         axes.plot(times, sign * cost, marker=".", label=literal(name))
         axes.fill_between(times, sign * cost - se, sign * cost + se, alpha=0.2, linewidth=0)
         shown.append(sign * cost)
+        bands += [(sign * cost - se)[1:], (sign * cost + se)[1:]]
     if first.baseline_costs is not None and np.isfinite(first.baseline_costs).all():
         axes.axhline(sign * first.baseline_costs.mean(), color="black", ls="--", label="baseline")
     if optimum is not None:
         axes.axhline(sign * optimum, color="C2", ls=":", label="optimum (exact)")
+    lines = [each.get_ydata()[:1] for each in axes.lines[len(runs) :]]
+    later = np.concatenate([*bands, *lines])
+    if _dwarfs(np.array([each[0] for each in shown]), later := later[np.isfinite(later)]):
+        axes.set_ylim(later.min() - np.ptp(later) / 4, later.max() + np.ptp(later) / 4)
+        shown = [later]
     if is_wide(np.concatenate(shown)):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(LogFormatter())

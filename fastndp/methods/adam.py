@@ -117,6 +117,8 @@ class Fit:
         first[:-1] *= growth[:-1, None]
         head /= growth[-1]
         self.means[:-1], self.spreads[:] = means[:-1], found
+        if not found[-1]:  # the offset alone fits targets that are all alike
+            self.means[-1] = means[-1]
 
     def _standardised(self, inputs: np.ndarray) -> np.ndarray:
         shift, stretch = np.zeros(inputs.shape[1], np.float32), np.ones(inputs.shape[1], np.float32)

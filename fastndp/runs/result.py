@@ -139,6 +139,7 @@ class Run:
     def value(self, post: ArrayLike, weights: ArrayLike | None = None) -> Any:
         """The learned cost-to-go of a post-decision state, or of each row of an array of them.
 
+        With neither episodes nor a discount, it is relative: only differences mean anything.
         With `weights=run.weights` it is the score that the policy minimises, which after a search
         ranks the candidates of one decision but is no cost-to-go.
         """

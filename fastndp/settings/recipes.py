@@ -40,6 +40,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 _EFFORT = {
     "transitions": (1, 1000),
     "race.work": (1, 0),
+    "search.work": (1, 0),
     "learner.rounds": (0.5, 100),
     "baseline.steps": (0.5, 10_000),
     "validation.every": (1, 1000),
@@ -71,14 +72,16 @@ def _model_defaults(model: ModelBase) -> dict[str, Any]:
     return merge(general, model.defaults())
 
 
-def _neural_defaults(model: ModelBase) -> dict[str, Any]:
+def _neural_defaults(model: ModelBase, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The value of an episode may have cliffs, which a network rounds off and a search mends."""
+    search = {"generations": 30 * model.episodic, "paths": 50 if model.episodic else 4}
     return {
         "transitions": 2_000_000,
         "learner": {"kind": "adam", "discount": 1.0, "level": 0.2 if model.episodic else 0.01},
         "exploration": {"kind": "greedy", "targets": "taken"},
         "control": {"restart_every": 0},
         "validation": {"every": 1000},
-        "search": {"generations": 0},
+        "search": search if "search" in given else {**search, "work": 6.0},
     }
 
 
@@ -117,7 +120,7 @@ def one_method(model: ModelBase, given: Mapping[str, Any]) -> Settings:
         defaults["recipe"] = "race"
     if features_kind(merge(defaults, given)) == "neural":
         own = model.defaults() if features_kind(model.defaults()) == "neural" else {}
-        defaults = merge(merge(defaults, {**_neural_defaults(model), "recipe": "race"}), own)
+        defaults = merge(merge(defaults, {**_neural_defaults(model, given), "recipe": "race"}), own)
     asked = validated(merge(defaults, given))
     recipe = _recipe(asked)
     defaults = merge(merge(defaults, _with_effort(asked)), RECIPES[recipe])

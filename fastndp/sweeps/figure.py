@@ -88,9 +88,9 @@ def learning_figure(measure: str, settings: list[_Setting]) -> Figure:
     axes, sign, drawn = figure.subplots(), 1 if measure == "cost" else -1, []
     for at, (point, runs, _) in enumerate(settings):
         checks = [entry.checks for entry in runs if entry.checks]
-        # A run that recovered from divergence may lack a check.
-        times = sorted(set.intersection(*(set(each["transitions"]) for each in checks)))
-        costs = sign * np.array([c["cost"][np.isin(c["transitions"], times)] for c in checks])
+        # After a race, each seed has its own length and its own times of checking.
+        times = min((each["transitions"] for each in checks), key=lambda each: each[-1])
+        costs = sign * np.array([np.interp(times, c["transitions"], c["cost"]) for c in checks])
         low, median, high = costs.min(axis=0), np.median(costs, axis=0), costs.max(axis=0)
         axes.plot(times, median, marker=".", color=f"C{at}", label=_name(point))
         axes.fill_between(times, low, high, color=f"C{at}", alpha=0.15, linewidth=0)

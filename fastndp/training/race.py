@@ -26,8 +26,10 @@ _NEURAL_TRIAL, _LINEAR_TRIAL = 0.08, 0.02
 _LINEAR_WINNER = 0.25  # its search takes the rest
 _NOISY_WINNER = 1.75  # a network whose targets are sampled
 _TRIAL_TRANSITIONS = 0.125  # of those that are given
-_SLOW, _SLOWEST = 2000, 8192  # work grows with the timescale between these
-_HEAD_START = 0.02  # of the cost, for a network: more work helps it far more than the others
+_SLOW = 500  # the timescale from which returns must be long
+_USUAL, _SLOWEST = 1000, 4096  # work grows with the timescale between these
+# Head starts, as shares of the cost. More work helps a network far more than the others.
+_NEURAL_START, _LONG_START = 0.1, 0.2
 _TOLERANCE = 2e-3
 # Exact targets come cheaper only where few states recur, and more of them then teach nothing.
 _LEAST_WORK = 1000.0
@@ -47,7 +49,7 @@ class _Trial:
 
 
 def _is_slow(parent: Training) -> bool:
-    return (parent.record.timescale or 0) > _SLOW
+    return not parent.model.episodic and (parent.record.timescale or 0) > _SLOW
 
 
 def _trial(parent: Training, settings: Settings, work: float) -> _Trial:
@@ -79,13 +81,13 @@ def _trial(parent: Training, settings: Settings, work: float) -> _Trial:
 def _measure_timescale(parent: Training, policy: Policy) -> None:
     """Without a baseline, it is that of the best policy so far."""
     if not parent.baseline:
-        found = timescale_of(parent.model, policy, _SLOWEST // 2)
-        parent.record.timescale = _SLOWEST if found is None else found
+        found = timescale_of(parent.model, policy, _SLOWEST)
+        parent.record.timescale = 2 * _SLOWEST if found is None else found
 
 
 def _work(parent: Training) -> float:
     timescale = (parent.record.timescale or 0) * (not parent.model.episodic)
-    return _NANOSECONDS * parent.settings.race.work * np.clip(timescale, _SLOW, _SLOWEST) / _SLOW
+    return _NANOSECONDS * parent.settings.race.work * np.clip(timescale, _USUAL, _SLOWEST) / _USUAL
 
 
 def _trials(parent: Training) -> dict[str, _Trial]:
@@ -105,7 +107,7 @@ def _trials(parent: Training) -> dict[str, _Trial]:
 def _favourite(parent: Training, trials: list[_Trial]) -> int:
     """It wins unless clearly beaten. On a slow system, it is the one of the longest returns."""
     days = [getattr(each.training.settings.learner, "days", 0) for each in trials]
-    return int(np.argmax(days)) if _is_slow(parent) and not parent.model.episodic else 0
+    return int(np.argmax(days)) if _is_slow(parent) else 0
 
 
 def _winner(parent: Training, trials: list[_Trial]) -> tuple[int, list[float | None]]:
@@ -120,7 +122,9 @@ def _winner(parent: Training, trials: list[_Trial]) -> tuple[int, list[float | N
     field = [at for at, cost in enumerate(costs) if cost is not None]
     known = np.vstack([samples[at].costs for at in field]) if field else None
     field = field or list(range(len(trials)))
-    starts = tuple(_HEAD_START * bool(trials[at].training.settings.neural) for at in field)
+    leads = [_NEURAL_START * bool(each.training.settings.neural) for each in trials]
+    leads[first] = _LONG_START if leads[first] and _is_slow(parent) else leads[first]
+    starts = tuple(leads[at] for at in field)
     incumbent = field.index(first) if first in field else None
     race = replace(race, tolerance=_TOLERANCE, head_starts=starts, incumbent=incumbent)
     contenders = [(samplers[at], samplers[at].policy.parameters) for at in field]

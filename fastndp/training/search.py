@@ -47,6 +47,15 @@ class _Search:
         weights = self.centre + scale * (points @ self.directions)
         return self.sampler.scores(training.key("search", generation + 1), paths, window, weights)
 
+    def is_affordable(self) -> bool:
+        training, settings = self.training, self.settings
+        if settings.work is None:
+            return True
+        window = window_of(training.model, settings.steps, self.timescale)
+        steps = self.sampler(training.key("search"), _PROBES, window).lengths.mean()
+        paths = settings.generations * settings.population * settings.paths
+        return paths * steps * training.value.step_work(self.sampler.policy) <= 1e9 * settings.work
+
     def first_scale(self) -> float:
         """Double or halve the spread until it costs about as much as the settings ask."""
         rng = np.random.default_rng(self.training.key("probes"))
@@ -98,5 +107,5 @@ class _Search:
 
 def run_search(training: Training) -> None:
     search = _Search(training)
-    if len(search.directions):
+    if len(search.directions) and search.is_affordable():
         training.record.searched_weights = search.run()

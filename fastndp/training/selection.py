@@ -18,7 +18,9 @@ def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
         window = training.check_window(timescale)
         paths, like = _PATHS * training.settings.validation.paths, samplers[names[0]].policy
         race = training.race("selection", paths, window, like if names[0] != "baseline" else None)
-        race = replace(race, incumbent=names.index("baseline") if "baseline" in names else None)
+        unless_beaten = "kept" if training.settings.neural else None
+        holder = "baseline" if "baseline" in names else unless_beaten
+        race = replace(race, incumbent=names.index(holder) if holder in names else None)
         winner = names[race.winner([(each, each.policy.parameters) for each in samplers.values()])]
         needed = timescale_of(training.model, samplers[winner].policy)
         if needed is None:
