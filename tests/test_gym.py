@@ -212,3 +212,9 @@ def test_bad_input_is_refused():
         gym.make(Retailer(store_capacity=10**9))
     with pytest.raises(InputError, match="did you mean 'height'"):
         gymnasium.make("fastndp/Tetris-v0", heigth=8)
+
+
+@pytest.mark.parametrize(("name", "actions"), [("perishable", 11), ("mountain-car", 3)])
+def test_a_benchmarks_space_holds_its_actions_alone(name, actions):
+    env = gym.make(fastndp.benchmark(name))
+    assert env.action_space.n == actions and env.reset()[1]["action_mask"].all()

@@ -81,7 +81,7 @@ def learning_figure(runs: Mapping[str, Curves], optimum: float | None = None) ->
         axes.axhline(sign * first.baseline_costs.mean(), color="black", ls="--", label="baseline")
     if optimum is not None:
         axes.axhline(sign * optimum, color="C2", ls=":", label="optimum (exact)")
-    lines = [each.get_ydata()[:1] for each in axes.lines[len(runs) :]]
+    lines = [np.asarray(each.get_ydata())[:1] for each in axes.lines[len(runs) :]]
     later = np.concatenate([*bands, *lines])
     if _dwarfs(np.array([each[0] for each in shown]), later := later[np.isfinite(later)]):
         axes.set_ylim(later.min() - np.ptp(later) / 4, later.max() + np.ptp(later) / 4)

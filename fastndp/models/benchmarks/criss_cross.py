@@ -52,6 +52,7 @@ def make(
         state_names=["class 1", "class 2", "class 3"],
         post_size=5,
         action_names=["served"],
+        action_bounds=(0, 3),
         start=start,
         candidates=candidates,
         transition=transition,

@@ -59,6 +59,7 @@ def make(
         post_size=lead_time + 1,
         action_names=["expedited", "regular"],
         max_candidates=(2 * max_demand + 1) * (max_demand + 1),
+        action_bounds=(0, [2 * max_demand, max_demand]),
         start=start,
         candidates=candidates,
         transition=transition,

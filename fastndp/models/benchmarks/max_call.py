@@ -56,6 +56,7 @@ def make(
         action_names=["exercise"],
         rewards=True,
         horizon=DATES + 1,
+        action_bounds=(0, 1),
         start=start,
         candidates=candidates,
         step=step,

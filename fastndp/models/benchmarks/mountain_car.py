@@ -32,6 +32,7 @@ def make() -> fastndp.Model:
         state_names=["position", "speed"],
         action_names=["push"],
         episodic=True,
+        action_bounds=(-1, 1),
         start=start,
         candidates=candidates,
         step=step,

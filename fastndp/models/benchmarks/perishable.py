@@ -62,6 +62,7 @@ def make(
         state_names=names + [f"due in {days}" for days in range(1, lead_time)],
         post_size=life + lead_time,
         action_names=["order"],
+        action_bounds=(0, 10),
         start=start,
         candidates=candidates,
         transition=transition,
