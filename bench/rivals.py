@@ -40,6 +40,7 @@ def ppo(model: Any) -> Rival:
     agent = PPO("MlpPolicy", envs, n_steps=256, seed=1)
 
     def policy(states: np.ndarray) -> np.ndarray:
+        states = np.atleast_2d(states)
         actions = agent.predict(envs.normalize_obs(states), deterministic=True)[0]
         return feasible_dual_orders(model, states, actions) if actions.ndim > 1 else actions
 
@@ -118,5 +119,5 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     with working(progress=False, threads=1):
-        for line in table(float(sys.argv[1]) if sys.argv[1:] else 120):
+        for line in table(float(sys.argv[1]) if sys.argv[1:] else 60):
             print(line, flush=True)
