@@ -102,4 +102,4 @@ def draw(rows: list[Row], path: Path) -> None:
         axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
         axes.set_xticks([], minor=True)
         axes.legend()
-    save(figure, path)
+    save(figure, path.parent, path.stem)
