@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fastndp.core.policy import Policy
-from fastndp.core.sampling import Sampler
 from fastndp.core.timescale import timescale_of
 from fastndp.errors import DivergedError
 from fastndp.settings.merging import merge
@@ -112,11 +111,10 @@ def _favourite(parent: Training, trials: list[_Trial]) -> int:
 
 def _winner(parent: Training, trials: list[_Trial]) -> tuple[int, list[float | None]]:
     """And each one's cost in the first round, unless it left episodes unfinished."""
-    model, window, first = parent.model, parent.check_window(), _favourite(parent, trials)
+    window, first = parent.check_window(), _favourite(parent, trials)
     judge = trials[first].training
     race = judge.race("race", parent.settings.validation.paths, window, trials[first].policy)
-    step = judge.value.judging_step(trials[first].weights)
-    samplers = [Sampler(model, each.policy, model.training_dynamics(), step) for each in trials]
+    samplers = [judge.judge(each.policy, trials[first].weights) for each in trials]
     samples = [each(race.key, race.paths, window, label="racing") for each in samplers]
     costs = [None if each.doubtful.any() else float(each.costs.mean()) for each in samples]
     field = [at for at, cost in enumerate(costs) if cost is not None]

@@ -17,7 +17,7 @@ def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
     while len(names := list(samplers)) > 1:
         window = training.check_window(timescale)
         paths, like = _PATHS * training.settings.validation.paths, samplers[names[0]].policy
-        race = training.race("selection", paths, window, like if names[0] != "baseline" else None)
+        race = training.race("selection", paths, window, like)
         unless_beaten = "kept" if training.settings.neural else None
         holder = "baseline" if "baseline" in names else unless_beaten
         race = replace(race, incumbent=names.index(holder) if holder in names else None)
