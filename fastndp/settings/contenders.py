@@ -14,7 +14,7 @@ _NEURAL_CONTENDERS: dict[str, Any] = {
     "neural": {"features": {"kind": "neural"}},
     "neural-long": {
         "features": {"kind": "neural"},
-        "learner": {"trace_decay": 0.97, "days": 64, "siblings": 2},
+        "learner": {"trace_decay": 0.97, "days": 64, "siblings": 2, "rate": 0.003},
     },
 }
 _LINEAR_CONTENDERS = {

@@ -121,7 +121,8 @@ def _winner(parent: Training, trials: list[_Trial]) -> tuple[int, list[float | N
     known = np.vstack([samples[at].costs for at in field]) if field else None
     field = field or list(range(len(trials)))
     leads = [_NEURAL_START * bool(each.training.settings.neural) for each in trials]
-    leads[first] = _LONG_START if leads[first] and _is_slow(parent) else leads[first]
+    if leads[first] and _is_slow(parent):  # more work does not mend returns that are too short
+        leads = [_LONG_START * (at == first) for at in range(len(trials))]
     starts = tuple(leads[at] for at in field)
     incumbent = field.index(first) if first in field else None
     race = replace(race, tolerance=_TOLERANCE, head_starts=starts, incumbent=incumbent)
