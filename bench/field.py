@@ -117,9 +117,10 @@ def figures(
 
 def _steady_state(run: fastndp.Run, policy: fastndp.Policy) -> Estimate:
     """With the run's values as a control variate, which leaves the mean as it is."""
-    window = Window(500_000, 100_000) if run.record.timescale > 1000 else Window(200_000, 10_000)
+    is_slow = run.record.timescale > 1000
+    paths, window = (32, Window(500_000, 100_000)) if is_slow else (16, Window(200_000, 10_000))
     sampler = run.training.judge(policy, run.value_weights)
-    return Estimate(sampler(stream_key(FRESH_SEED, "evaluation"), 16, window).costs[0])
+    return Estimate(sampler(stream_key(FRESH_SEED, "evaluation"), paths, window).costs[0])
 
 
 def _episodes(paths: int) -> Any:

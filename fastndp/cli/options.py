@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from fastndp.errors import InputError
+
 FOLDER = click.Path(path_type=Path)
 
 target = click.argument("target", required=False)
@@ -51,6 +53,15 @@ def own_model(reference: str | None) -> Any:
     from fastndp.settings.targets import import_model
 
     return import_model(reference) if reference else None
+
+
+def model_keys(assignments: tuple[str, ...]) -> dict[str, Any]:
+    from fastndp.settings.targets import parse_assignments
+
+    table = parse_assignments(assignments)
+    for name in (name for name in table if name != "model" or not isinstance(table[name], dict)):
+        raise InputError(f"--set {name}: only model.KEY can be set here")
+    return dict(table.get("model", {}))
 
 
 def problem(

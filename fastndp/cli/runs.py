@@ -204,12 +204,8 @@ def simulate(
     **sizes: str | None,
 ) -> None:
     """Write the states, actions and costs of a run's policy as CSV."""
-    from fastndp.settings.targets import parse_assignments, read_target
-
     run = fastndp.load(folder, options.own_model(model))
-    played, others = read_target(run.model, parse_assignments(assignments))
-    if others:
-        raise fastndp.InputError(f"--set {next(iter(others))}: only model.KEY can be set here")
+    played = run.model.with_keys(keys) if (keys := options.model_keys(assignments)) else run.model
     if (policy := run.baseline if baseline else run.policy) is None:
         raise fastndp.InputError("--baseline: this run has none")
     trace = fastndp.simulate(played, policy, **options.given(**sizes))
@@ -219,4 +215,39 @@ def simulate(
         trace.save(out, overwrite=overwrite)
 
 
-COMMANDS = (reproduce, train, resume, evaluate, simulate, plot, solve, init)
+@click.command()
+@_folder
+@options.model
+@click.option("--stock", metavar="FILE", required=True, help="On hand and due, at each site.")
+@click.option("--sales", metavar="FILE", help="The latest. Default: only those of training.")
+@click.option(
+    "--set", "assignments", metavar="model.KEY=VALUE", multiple=True, help="Read them so."
+)
+@click.option("--out", type=options.FOLDER, metavar="FILE", help="Default: standard output.")
+@click.option("--overwrite", is_flag=True, help="Replace the file.")
+@options.as_json
+def decide(
+    folder: Path,
+    model: str | None,
+    stock: str,
+    sales: str | None,
+    assignments: tuple[str, ...],
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Write today's orders for a network as CSV, with no retraining."""
+    from fastndp.support.files import csv_text, write_new
+
+    keys, run = options.model_keys(assignments), fastndp.load(folder, options.own_model(model))
+    orders = run.decide(stock, sales, **keys)
+    text = csv_text([orders[0], *map(dict.values, orders)], codes=True)
+    if out:
+        write_new(out.expanduser(), text, overwrite)
+    if out or as_json:
+        options.show({"orders": orders}, as_json, lambda _: f"{len(orders):,} orders are in {out}")
+    else:
+        click.echo(text, nl=False)
+
+
+COMMANDS = (reproduce, train, decide, resume, evaluate, simulate, plot, solve, init)

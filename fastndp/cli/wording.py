@@ -5,6 +5,8 @@ from typing import Any
 
 from fastndp.support.text import columns, with_error
 
+_SITES = 20
+_BACKTEST = "Costs are for all items and one {period}, in a backtest from {test_from} to {last}."
 _BOUNDS = {"lower": "at least ", "upper": "at most ", None: ""}
 
 
@@ -18,19 +20,59 @@ def _measure(report: dict[str, Any], prefix: str) -> str:
     return f"{name} {_BOUNDS[report.get(f'{prefix}{name}_bound')]}{text}{remark}"
 
 
+def _site_tables(report: dict[str, Any]) -> list[str]:
+    """In all beside the baseline, and then the dearest sites."""
+
+    def cell(name: str, mean: float | None, se: float) -> str:
+        if mean is None:
+            return "-"
+        return (
+            f"{with_error(100 * mean, 100 * se)} %" if name == "fill rate" else with_error(mean, se)
+        )
+
+    sides = {"policy": "", "baseline": "baseline_"} if report["baseline_parts"] else {"policy": ""}
+    totals = [
+        [
+            name,
+            *(
+                cell(name, report[f"{p}parts"][name], report[f"{p}parts_se"][name])
+                for p in sides.values()
+            ),
+        ]
+        for name in report["parts"]
+    ]
+    names, sites = ["cost", *report["parts"]], report["sites"]
+    shown = sorted(sites, key=lambda row: -row["cost"])[:_SITES] if len(sites) > _SITES else sites
+    rows = [
+        [
+            row["site"],
+            *(cell(n, row[k], row[f"{k}_se"]) for n in names for k in [n.replace(" ", "_")]),
+        ]
+        for row in shown
+    ]
+    lines = ["", *columns([["", *sides], *totals], 1), "", *columns([["site", *names], *rows], 1)]
+    if len(shown) < len(sites):
+        lines.append(f"These are the dearest of {len(sites):,} sites; --json gives all.")
+    if history := report.get("history"):
+        lines += ["", _BACKTEST.format(**history)]
+    return lines
+
+
 def assessment(report: dict[str, Any]) -> str:
     lines = [f"{report['policy'] + ' policy':<18}{_measure(report, '')}"]
     if report["baseline_cost"] is not None or "baseline_failure" in report:
         levels = ", ".join(f"{level:g}" for level in report["baseline_levels"] or ())
         lines.append(f"{'baseline':<18}{_measure(report, 'baseline_')}")
-        lines[-1] += f"  at levels ({levels})" if levels else ""
+        lines[-1] += f"  at levels ({levels})" if levels and "history" not in report else ""
     if report["saving"] is not None and report["measure"] == "cost":
         saving = with_error(100 * report["saving"], 100 * report["saving_se"])
         lines.append(f"{'saving':<18}{_BOUNDS[report.get('saving_bound')]}{saving} %")
     if "before_search_cost" in report:
         lines.append(f"{'before the search':<18}{_measure(report, 'before_search_')}")
         lines.append(f"{'after the search':<18}{_measure(report, 'after_search_')}")
-    if report["parts"]:
+    if "sites" in report:
+        lines += _site_tables(report)
+    elif report["parts"]:
         theirs = report["baseline_parts"] or {}
         lines += ["", f"{'':<20}{'policy':>12}{'baseline':>12}"]
         lines += [
@@ -50,7 +92,7 @@ def training(report: dict[str, Any]) -> str:
         lines.append("The learned policy did not clearly beat the baseline, so that is returned.")
     if report["recoveries"]:
         lines.append(f"Learning collapsed and went back to its best {report['recoveries']} times.")
-    if report["transitions"]:
+    if report["transitions"] and report.get("learner") != "gradient":  # only values settle
         lines.append(
             f"Over the last tenth of {report['transitions']:,} transitions the weights moved "
             f"{report['drift_without_constant']:.2%} (any constant aside): "

@@ -128,7 +128,7 @@ def _follower(model: ModelBase, given: AnyPolicy, name: str) -> Policy:
 def adopt(model: ModelBase, policy: Any) -> Policy:
     """The policy that decides as this one does, and is charged as this model says."""
     if isinstance(policy, Policy):
-        if model.accepts(policy):
+        if model.accepts(policy := model.remade(policy)):
             return policy
         theirs = policy.model
         if (theirs.name, theirs.public_state_size, len(theirs.action_names)) != (

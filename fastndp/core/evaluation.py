@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fastndp.core.adoption import AnyPolicy, adopt
+from fastndp.core.backtest import Backtest
 from fastndp.core.estimate import PATHS_A_SKEW, Estimate, opposite, paired_ratio, skewness
 from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
@@ -52,6 +53,8 @@ class Evaluation(Estimate):
         Each path's figure; and the same, negated if those are rewards.
     parts : dict
         The named parts of the figure, and measures such as the fill rate.
+    details : dict
+        Whatever more the model reports, such as a network's `sites`.
     unfinished, steps : int
         The episodes that were cut off, and the steps that were counted in all.
     window : Window
@@ -61,6 +64,7 @@ class Evaluation(Estimate):
     costs: Floats = field(repr=False)
     cost_bound: str | None = field(repr=False)
     parts: dict[str, float]
+    details: dict[str, Any] = field(repr=False)
     unfinished: int
     steps: int
     window: Window = field(repr=False)
@@ -177,6 +181,12 @@ def measure(
     model: ModelBase, policy: Policy, request: Request, paths: int | None = None
 ) -> Evaluation:
     """Sizes that neither `paths` nor the request fixes are set from how the system behaves."""
+    if replay := model.replay("test"):
+        for name in (name for name in ("paths", "steps", "discount") if getattr(request, name)):
+            raise InputError(f"{name}: leave it out, since this model replays its test period")
+        backtest = Backtest(model, policy, replay)
+        sample = backtest(0, replay.paths, backtest.window, label="backtesting")
+        return _evaluation(model, policy, sample, backtest.window)
     if request.discount == 1 and not model.episodic:
         raise InputError("discount: must be below 1 without episodes; leave it out for the average")
     sampler, key = (
@@ -213,6 +223,7 @@ def _evaluation(model: ModelBase, policy: Policy, sample: Sample, window: Window
         costs=costs,
         cost_bound=sample.bound,
         parts=model.parts(sample.tallies[0].mean(axis=0)),
+        details=model.details(sample.tallies[0]),
         unfinished=unfinished,
         steps=int(sample.lengths.sum()),
         window=window,

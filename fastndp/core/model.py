@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastndp.core.layout import Shapes
+from fastndp.core.pathwise import Pathwise
 from fastndp.core.policy import Policy
+from fastndp.core.replay import Replay, Split
 from fastndp.core.summary import CompiledSummary
 from fastndp.core.usercode import UntrackableError, fingerprint
 from fastndp.errors import InputError
@@ -39,6 +41,12 @@ class Spaces:
     state_bounds: tuple[Any, Any] = (-np.inf, np.inf)  # whole numbers, if the states are
     joint: bool = True  # one mask for whole actions, and not one for each number
     dynamics: Dynamics | None = None  # if not the model's usual ones
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times: np.ndarray  # dates, or steps
+    panels: dict[str, dict[str, np.ndarray]]  # by title, then by line
 
 
 class ModelBase(Shapes):
@@ -84,6 +92,18 @@ class ModelBase(Shapes):
         """Named parts of the cost, and other measures, from the step's mean tally."""
         return {}
 
+    def details(self, tallies: Floats2) -> dict[str, Any]:
+        """More for a report, from each path's mean tally."""
+        return {}
+
+    def replay(self, split: Split) -> Replay | None:
+        """None, unless its noise is a history that was recorded."""
+        return None
+
+    def timeline(self, policy: Policy, over: Sequence[str]) -> Timeline | None:
+        """What the policy figure shows, if that is a path through time."""
+        return None
+
     # How it is controlled
 
     @abstractmethod
@@ -100,6 +120,14 @@ class ModelBase(Shapes):
     def accepts(self, policy: Policy) -> bool:
         """Whether the policy's own candidates are feasible here, at the same immediate cost."""
 
+    def remade(self, policy: Policy) -> Policy:
+        """A policy that looks at a model's records, made to look at this one's."""
+        return policy
+
+    def decide(self, policy: Policy, stock: Any, sales: Any, **keys: Any) -> list[dict[str, Any]]:
+        """Today's actions, from a planner's tables."""
+        raise InputError(f"decide: a {self.name} run reads no tables; give its policy a state")
+
     def noises(self, levels: Floats) -> Mapping[str, Callable[[], Closure]]:
         """Ways to perturb a control, given the baseline's levels. The first is the default."""
         return {}
@@ -112,6 +140,10 @@ class ModelBase(Shapes):
 
     def level_range(self) -> LevelRange | None:
         """None if the baseline has nothing to tune, or there is no baseline."""
+        return None
+
+    def tuned_levels(self, seed: int) -> Floats | None:
+        """Real levels, if it has a way of its own to find them."""
         return None
 
     def first_levels(self) -> Floats:
@@ -151,6 +183,10 @@ class ModelBase(Shapes):
         """Post-decision states averaged over any interchangeable parts, such as stores."""
         return posts
 
+    def pathwise(self, levels: Floats, seed: int, network: Any) -> Pathwise | None:
+        """Policies that correct the baseline at these levels by such a network, if it has any."""
+        return None
+
     def defaults(self) -> dict[str, Any]:
         """Training settings that suit this model."""
         return {}
@@ -172,6 +208,14 @@ class ModelBase(Shapes):
     @abstractmethod
     def with_keys(self, changes: Mapping[str, Any]) -> Self:
         """This model with other values for some of its parameters."""
+
+    def written_keys(self) -> dict[str, Any]:
+        """The same, as a user would write them."""
+        return self.keys()
+
+    def data(self) -> dict[str, np.ndarray]:
+        """What is too large for its keys, which then only identify it. A run's folder keeps it."""
+        return {}
 
     def changed_keys(self) -> dict[str, Any]:
         """The keys to apply to the user's own object to get this model."""

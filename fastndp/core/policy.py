@@ -56,6 +56,7 @@ class Policy:
     batch = 1024  # states a kernel call, so that Ctrl-C is answered and memory stays small
     levels: Floats | None = None  # if it is the model's baseline rule
     in_python: Callable[[Floats2], Floats2] | None = None  # decides for many public states
+    on_records: Callable[[Any], "Policy"] | None = None  # remakes it on a model's
     paced_by: "Policy | None" = None  # a quicker policy, under which the system moves much alike
 
     def __init__(self, model: Shapes, kernel: interfaces.Policy, name: str) -> None:

@@ -11,7 +11,6 @@ from fastndp.core.sampling import Sampler, Window, score_of
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2
 
 _CONFIDENCE = 0.995
-_INCUMBENT_ERRORS = 2  # by which it must be beaten, when the budget ends a race
 Contender = tuple[Sampler, Floats]  # and the parameters of its policy
 
 
@@ -26,6 +25,7 @@ class Race:
     tolerance: float = 1e-3  # a share of the cost that does not matter
     incumbent: int | None = None  # a contender that wins unless it is clearly beaten
     head_starts: tuple[float, ...] = ()  # for each, a share of its cost that is taken off
+    errors: float = 2  # by which the incumbent must be beaten, when the budget ends a race
 
     def winner(self, contenders: Sequence[Contender], known: Floats2 | None = None) -> int:
         """`known` is the first round's costs, if they have been found and are not in doubt."""
@@ -91,7 +91,7 @@ class Race:
         for at in np.flatnonzero(alive == self.incumbent):
             excess, errors = _excess(costs, leader)
             unbeaten = scores[at] <= scores[leader] or (
-                not doubtful[at].any() and excess[at] <= _INCUMBENT_ERRORS * errors[at]
+                not doubtful[at].any() and excess[at] <= self.errors * errors[at]
             )
             leader = int(at) if unbeaten else leader
         return int(alive[leader])

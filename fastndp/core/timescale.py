@@ -95,6 +95,8 @@ def _episode_limit(sampler: Sampler) -> int | None:
 
 def timescale_of(model: ModelBase, policy: Policy, longest: int = LONGEST_MEMORY) -> int | None:
     """Measured on random numbers of its own, and remembered with the policy."""
+    if model.replay("test"):  # it lasts as long as its records
+        return 0
     policy = policy.paced_by or policy
     identity = repr((model.keys(), model.code()))
     found, patience = policy.timescales.get(identity, (None, 0))

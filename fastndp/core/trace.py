@@ -11,7 +11,7 @@ from fastndp.core.model import ModelBase, require_model
 from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
 from fastndp.errors import InputError
 from fastndp.support import limits
-from fastndp.support.files import Folder, csv_text, make_folder, path_of, replacing
+from fastndp.support.files import Folder, csv_text, path_of, write_new
 from fastndp.support.schema import PositiveCount, Seed, parsed
 from fastndp_kernels.engine import loop
 
@@ -65,12 +65,7 @@ class Trace:
 
     def save(self, file: Folder, *, overwrite: bool = False) -> None:
         """Write a CSV file."""
-        path = path_of("file", file)
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists: choose another name, or ask to overwrite")
-        make_folder(path.parent)
-        with replacing(path) as stream:
-            stream.write(self.csv())
+        write_new(path_of("file", file), self.csv(), overwrite)
 
 
 def simulate(

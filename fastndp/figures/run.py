@@ -25,6 +25,7 @@ from fastndp.figures.canvas import (
 )
 from fastndp.figures.curves import Curves
 from fastndp.figures.policy import policy_figure
+from fastndp.figures.timeline import timeline_figure
 from fastndp.support.schema import Real, parsed
 
 _MARGIN = 0.08
@@ -124,7 +125,15 @@ def draw_run(
     figures = {"weights": weights_figure(named)}
     if next(iter(named.values())).checks:
         figures["learning"] = learning_figure(named, cost)
-    if model is not None and model.layout.max_candidates > 1:
+    names = [over] if isinstance(over, str) else over or ()
+    timelines = {
+        name: timeline
+        for name, policy in policies.items()
+        if model and policy and (timeline := model.timeline(policy, names))
+    }
+    if timelines:
+        figures["policy"] = timeline_figure(timelines)
+    elif model is not None and model.layout.max_candidates > 1:
         given = {**policies, "optimum": optimal and adopt(model, optimal)}
         parts = {report["policy"]: report["parts"], "baseline": report["baseline_parts"]}
         drawn = {name: policy for name, policy in given.items() if policy}

@@ -8,7 +8,8 @@ from fastndp.values.neural import NeuralValue
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.learners import siblings
 from fastndp_kernels.lowlevel.arrays import Floats, round_up, zeros
-from fastndp_kernels.values import network, neural
+from fastndp_kernels.values import neural
+from fastndp_kernels.values.dense import ROWS
 
 _KEPT_POINTS = 2**18  # listing outcomes is dear, so actors that look ahead keep many
 _STRAYING = 0.5
@@ -30,7 +31,7 @@ def new_actor(value: NeuralValue, settings: Adam, most_rows: int) -> siblings.Ac
             tails=zeros(count, np.int64),
         ),
         samples=siblings.Samples(
-            inputs=zeros((room, round_up(value.inputs, network.ROWS)), np.float32),
+            inputs=zeros((room, round_up(value.inputs, ROWS)), np.float32),
             values=zeros(room),
             differences=zeros(room),
             nexts=zeros(room, np.int64),

@@ -14,6 +14,7 @@ from fastndp.values.neural import NeuralValue
 from fastndp_kernels.learners import adam
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, round_up, zeros
 from fastndp_kernels.values import network
+from fastndp_kernels.values.dense import ROWS
 
 Arrays = dict[str, np.ndarray]
 _KEPT = 0.8  # of the means and spreads, from round to round
@@ -58,12 +59,12 @@ class Fit:
 
     def __init__(self, value: NeuralValue, settings: Adam, seed: int) -> None:
         batch = settings.batch or _BATCH
-        room, self._value = round_up(batch + settings.siblings, network.ROWS), value
+        room, self._value = round_up(batch + settings.siblings, ROWS), value
         self._network = own = value.new_network(room)
         singles: dict[str, Any] = {
             **dict.fromkeys(("first", "second"), len(own.weights)),
             **dict.fromkeys(("targets", "weights", "errors"), room),
-            "inputs": (room, round_up(value.inputs, network.ROWS)),
+            "inputs": (room, round_up(value.inputs, ROWS)),
         }
         self._adam = adam.Adam(
             network=own,
@@ -147,7 +148,7 @@ class Fit:
         """B, of the features that the offset and the output's weights multiply."""
         own = self._value.new_network(len(inputs))
         own.weights[:] = self._network.weights
-        padded = np.pad(self._standardised(inputs), ((0, network.ROWS), (0, 0)))
+        padded = np.pad(self._standardised(inputs), ((0, ROWS), (0, 0)))
         network.forward(own, padded, len(inputs), np.zeros(len(inputs), np.float32))
         units = own.hidden[-1].reshape(-1, own.width)[: len(inputs)]
         features = np.column_stack([np.ones(len(units)), units, units**2])

@@ -15,7 +15,16 @@ from fastndp.core.timescale import window_of, working_timescale
 from fastndp.errors import InputError
 from fastndp.support import limits
 from fastndp.support.progress import working
-from fastndp.support.schema import Count, PositiveCount, Schema, Seed, key, named_errors
+from fastndp.support.schema import (
+    Count,
+    PositiveCount,
+    Real,
+    Schema,
+    Seed,
+    key,
+    named_errors,
+    parsed,
+)
 from fastndp_kernels.lowlevel.arrays import Floats
 
 _COARSE_POINTS = 10
@@ -128,6 +137,8 @@ def _pattern(ranking: _Ranking, space: LevelRange, steps: int) -> np.ndarray:
 
 def tune_levels(model: ModelBase, settings: BaselineSettings, seed: int) -> Floats:
     """Empty if the model has nothing to tune. A slow system is tuned again, on longer paths."""
+    if (levels := model.tuned_levels(seed)) is not None:
+        return levels
     space = model.level_range()
     policy = None if space is None else model.baseline(space.start)
     if space is None or policy is None:
@@ -156,7 +167,6 @@ def has_baseline(model: ModelBase) -> bool:
 
 class _Request(BaselineSettings):
     seed: Seed = 1
-    levels: list[Count] | None = None
 
 
 def baseline(
@@ -187,13 +197,14 @@ def baseline(
     require_model(model)
     given = None if levels is None else np.ravel(np.array(levels, object)).tolist()
     with named_errors():
-        request = _Request(**{**model.defaults().get("baseline", {}), **settings}, levels=given)
+        request = _Request(**{**model.defaults().get("baseline", {}), **settings})
+    given = parsed("levels", list[Count if model.level_range() else Real] | None, given)  # type: ignore[misc]
     count = len(model.first_levels()) * (model.own_baseline is None)
-    if request.levels is not None and len(request.levels) != count:
-        raise InputError(f"levels: this baseline has {count}, not {len(request.levels)}")
+    if given is not None and len(given) != count:
+        raise InputError(f"levels: this baseline has {count}, not {len(given)}")
     with working(progress):
-        tuned = count and not request.levels
-        chosen = tune_levels(model, request, request.seed) if tuned else request.levels or []
+        tuned = count and not given
+        chosen = tune_levels(model, request, request.seed) if tuned else given or []
         policy = baseline_at(model, np.array(chosen, float))
     if policy is None:
         raise InputError(f"model: {model.name} has no baseline policy")

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fastndp.errors import InputError
 from fastndp.methods.adam import Adam
+from fastndp.methods.descent import Gradient
 from fastndp.methods.memory import Memory, same_names
 from fastndp.methods.schedule import Schedule, steady
 from fastndp.support import limits
@@ -300,4 +301,4 @@ class Returns(_Blocked):
         return Learner.of(returns, data, Memory(*inner.memory.groups, (data, window)), inner.gram)
 
 
-AnyLearner = Annotated[Any, one_of(BlockLspe, Lspe, Td, Lstd, Returns, Adam)]
+AnyLearner = Annotated[Any, one_of(BlockLspe, Lspe, Td, Lstd, Returns, Adam, Gradient)]

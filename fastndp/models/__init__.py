@@ -11,7 +11,7 @@ from fastndp.models.benchmarks import NAMES
 
 _FOLDERS = [
     import_module(f"fastndp.models.{name}")
-    for name in ("retailer", "lost_sales", "machines", "tetris")
+    for name in ("retailer", "lost_sales", "machines", "tetris", "network")
 ]
 
 HOMES = {folder.MODEL: f"{folder.__name__}.model" for folder in _FOLDERS}

@@ -37,7 +37,11 @@ class BuiltIn(Schema, ModelBase):
     def __init__(self, **keys: Any) -> None:
         with named_errors("model"):
             super().__init__(**keys)
+        self._read()
         _ = self.layout  # refuses sizes beyond the limits
+
+    def _read(self) -> None:
+        """Take in any tables that its keys name."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BuiltIn) and self.keys() == other.keys()
@@ -49,6 +53,11 @@ class BuiltIn(Schema, ModelBase):
         changed = type(self)(**{**self.keys(), **changes})
         changed._summaries, changed._own_baseline = self._summaries, self._own_baseline
         return changed
+
+    @classmethod
+    def restored(cls, keys: Mapping[str, Any], data: Mapping[str, np.ndarray]) -> Self:
+        """From what its `keys` and `data` gave."""
+        return cls(**keys)
 
     def params(self) -> Any:
         """The struct that the model's kernels, and users' summaries, receive first."""
@@ -101,7 +110,7 @@ class BuiltIn(Schema, ModelBase):
                 check_summary(name, self.summary(name), posts)
 
 
-def built_in(keys: Mapping[str, Any]) -> ModelBase:
+def built_in(keys: Mapping[str, Any], data: Mapping[str, np.ndarray] | None = None) -> ModelBase:
     """The model that a `[model]` table describes."""
     classes: dict[str, Any] = model_classes() | dict.fromkeys(NAMES)
     name = spelled(keys.get("name"), classes)
@@ -113,7 +122,7 @@ def built_in(keys: Mapping[str, Any]) -> ModelBase:
         from fastndp.models.shipped import benchmark  # only when it is wanted
 
         return benchmark(**keys)
-    return classes[name](**keys)
+    return classes[name].restored(keys, data or {})
 
 
 def dynamics_of(start: Any, step: Any, params: Any) -> Dynamics:

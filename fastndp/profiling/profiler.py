@@ -21,7 +21,6 @@ from fastndp.support.machine import one_blas_thread, provenance
 from fastndp.support.progress import bar, working
 from fastndp.training import pipeline
 from fastndp.training.learning import Learning
-from fastndp_kernels.engine import loop
 from fastndp_kernels.lowlevel import peak
 
 _LEAST_SECONDS = 1.0  # of the unsampled loop
@@ -104,7 +103,7 @@ def _time_twins(
     plain: Learning, watched: Learning, transitions: int
 ) -> tuple[float, float, list[int]]:
     """The CPU seconds of each, as they take turns at the same transitions; and the samples."""
-    counts, plain_seconds, watched_seconds = [0] * len(loop.STAGES), 0.0, 0.0
+    counts, plain_seconds, watched_seconds = [0] * len(plain.stages), 0.0, 0.0
     count, first = 256, plain.time
     with bar("profiling" if transitions else None, transitions, "transitions") as progress:
         while plain_seconds < _LEAST_SECONDS or plain.time - first < transitions or not any(counts):
@@ -163,7 +162,7 @@ def profile(
         plain_seconds, watched_seconds, counts = _time_twins(plain, watched, least)
     transitions, rates = plain.time, measure_peak()
     (candidates, work), stages = plain.operations(), {}
-    for name, count in zip(loop.STAGES, counts, strict=True):
+    for name, count in zip(plain.stages, counts, strict=True):
         share = count / sum(counts)
         seconds = share * watched_seconds / transitions
         stages[name] = {

@@ -97,7 +97,7 @@ def load(folder: Folder, model: ModelBase | None = None) -> Run:
     if not isinstance(model, ModelBase | None):
         require_model(model)
     if not (code := description["code"]):
-        saved = built_in(description["model"])
+        saved = built_in(description["model"], folders.read_data(path))
         if model is not None and model.keys() != saved.keys():
             raise InputError(f"model: {path} was trained on the built-in {saved.name}, not this")
         return Run(description, record, saved)

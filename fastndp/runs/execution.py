@@ -81,7 +81,7 @@ def _complete(run: Run, write: Callable[[], None]) -> None:
 
 def complete_in(run: Run, folder: Path) -> None:
     """Do what is left, with checkpoints in a folder whose lock the caller holds."""
-    write_json(folder / folders.DESCRIPTION, run.description)
+    folders.write_description(folder, run.description, run.model)
     _complete(run, lambda: folders.write_checkpoint(folder, run.description, run.record))
 
 

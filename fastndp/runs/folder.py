@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.runs import format_1, format_2
 from fastndp.support.files import own_figures, replacing, write_json
@@ -16,6 +17,7 @@ from fastndp.training.record import Record
 FORMAT = 2
 DESCRIPTION, CHECKPOINT, REPORT = "run.json", "checkpoint.npz", "report.json"
 EXTENSION = "extension.npz"  # a longer run under way, beside the finished one
+DATA = "model.npz"  # if the model has any
 FIGURES = ("weights", "learning", "policy")
 _DESCRIPTION_KEYS = "format model code reward_name given_policy settings versions machine"
 _READERS = {1: format_1.read, 2: format_2.read}
@@ -33,7 +35,9 @@ def _holds_run(folder: Path) -> bool:
 def require_free(folder: Path, overwrite: bool) -> None:
     """Refuse a folder in which a new run would replace what it must not."""
     taken = [
-        name for name in (DESCRIPTION, CHECKPOINT, EXTENSION, REPORT) if (folder / name).exists()
+        name
+        for name in (DESCRIPTION, CHECKPOINT, EXTENSION, REPORT, DATA)
+        if (folder / name).exists()
     ]
     if taken and not _holds_run(folder):
         raise InputError(
@@ -50,13 +54,21 @@ def claim(folder: Path, overwrite: bool) -> None:
     require_free(folder, overwrite)
     if _holds_run(folder):
         remove_figures(folder)
-    for name in (REPORT, EXTENSION, CHECKPOINT, DESCRIPTION):
+    for name in (REPORT, EXTENSION, CHECKPOINT, DATA, DESCRIPTION):
         (folder / name).unlink(missing_ok=True)
 
 
 def remove_figures(folder: Path) -> None:
     for figure in own_figures(folder, FIGURES):
         figure.unlink()
+
+
+def write_description(folder: Path, description: Description, model: ModelBase | None) -> None:
+    """And the model's data, unless it is there: it never changes."""
+    write_json(folder / DESCRIPTION, description)
+    if model and not (folder / DATA).exists() and (data := model.data()):
+        with replacing(folder / DATA) as file:
+            np.savez(file, **data)  # type: ignore[arg-type]
 
 
 def write_record(path: Path, description: Description, record: Record) -> None:
@@ -140,6 +152,14 @@ def read_checkpoint(path: Path, description: Description) -> tuple[Record, int |
         if any(description[key] != made_with[key] for key in made_with):
             raise ValueError(f"its settings are not those that {path.name} was made with")
     return record, total
+
+
+def read_data(folder: Path) -> dict[str, np.ndarray]:
+    path = folder / DATA
+    if not path.exists():
+        return {}
+    with _reading(path), np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
 
 
 def read_run(folder: Path) -> tuple[Description, Record]:

@@ -16,7 +16,7 @@ from fastndp.errors import InputError
 from fastndp.figures.curves import Curves
 from fastndp.runs import folder as folders
 from fastndp.settings.tables import Settings, validated
-from fastndp.support.files import Folder, locked, path_of, write_json
+from fastndp.support.files import Folder, locked, path_of
 from fastndp.support.progress import working
 from fastndp.support.schema import named_errors
 from fastndp.training.record import Record
@@ -161,12 +161,21 @@ class Run:
         with working(progress, threads):
             return assess(self.training, self.policy, request)
 
+    def decide(self, stock: Any = None, sales: Any = None, **keys: Any) -> list[dict[str, Any]]:
+        """Today's orders for a `Network`: a row a site, of `site`, `quantity` and any `item`.
+
+        `stock` and `sales` are tables, as in docs/networks.md. The sales continue those that the
+        run was trained on, and replace them from their first date. Nothing is retrained. The keys
+        `columns`, `decimal` and `date_order` say how to read the tables, if not as in training.
+        """
+        return self.model.decide(self.policy, stock, sales, **keys)
+
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         """Write the same folder that `--out` writes."""
         path = path_of("folder", folder)
         with locked(path):
             folders.claim(path, overwrite)
-            write_json(path / folders.DESCRIPTION, self.description)
+            folders.write_description(path, self.description, self._given_model)
             folders.write_checkpoint(path, self.description, self.record)
 
     @property

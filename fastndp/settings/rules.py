@@ -6,10 +6,12 @@ from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.methods.adam import Adam
 from fastndp.methods.baselines import has_baseline
+from fastndp.methods.descent import Gradient
 from fastndp.methods.exploration import Greedy, Softmax
 from fastndp.methods.learners import Returns
-from fastndp.settings.tables import Settings
+from fastndp.settings.tables import PolicyIteration, Settings
 from fastndp.support import limits
+from fastndp.values.direct import PolicyNetwork
 
 
 def _neural_rules(settings: Settings) -> dict[str, Any]:
@@ -28,7 +30,32 @@ def _neural_rules(settings: Settings) -> dict[str, Any]:
     }
 
 
+def _require_gradient_fit(model: ModelBase, settings: Settings) -> None:
+    """Where a policy network gives the one candidate, a value has nothing to choose between."""
+    is_direct = [isinstance(each, PolicyNetwork) for each in settings.features]
+    is_needed = bool(model.pathwise(model.first_levels(), 0, PolicyNetwork()))
+    if not (any(is_direct) or is_needed or isinstance(settings.learner, Gradient)):
+        return
+    if is_direct != [True] or not isinstance(settings.learner, Gradient):
+        reason = f"{model.name} learns only so" if is_needed else "and with no other"
+        raise InputError(f"learner.kind: policy features and gradient go together; {reason}")
+    unused = {
+        "weights": settings.weights is not None,
+        "cost_weight": settings.cost_weight != 1,
+        "exploration": not isinstance(settings.exploration, Greedy),
+        "control": settings.control != PolicyIteration(kind="optimistic"),
+        "race": settings.race.contenders,
+        "search": settings.search.generations,
+        "rollout": settings.rollout.horizon,
+    }
+    for name in (name for name, is_set in unused.items() if is_set):
+        raise InputError(f"{name}: plays no part in learning by the gradient; leave it out")
+
+
 def require_fit(model: ModelBase, settings: Settings) -> None:
+    _require_gradient_fit(model, settings)
+    if isinstance(settings.learner, Gradient):
+        return settings.features[0].check(model)
     learner, control, pilot = settings.learner, settings.control, settings.pilot
     parts: list[Any] = [*settings.features, settings.exploration, pilot.exploration]
     for part in (*parts, settings.rollout):

@@ -42,6 +42,6 @@ def _table(schema: Schema, values: dict[str, Any]) -> Any:
 def commented(model: ModelBase, given: dict[str, Any]) -> str:
     settings, document = resolve(model, given), tomlkit.document()
     _fill(document, settings, settings.table(), tables=True)
-    keys = model.keys()
+    keys = model.written_keys()
     document.add("model", _table(model, keys) if isinstance(model, Schema) else keys)
     return tomlkit.dumps(document)

@@ -73,21 +73,32 @@ def own_figures(folder: Path, names: Iterable[str]) -> list[Path]:
     ]
 
 
+def write_new(path: Path, content: bytes, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists: choose another name, or ask to overwrite")
+    make_folder(path.parent)
+    with replacing(path) as file:
+        file.write(content)
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, is_code: bool) -> Any:
     """An apostrophe stops a spreadsheet from reading text as a formula, a number or a date."""
-    if isinstance(value, str) and value and not (value[0].isalpha() or value[0] in "[{"):
-        return "'" + value
-    return value
+    if not (isinstance(value, str) and value):
+        return value
+    is_safe = value[0] not in "=+-@" if is_code else value[0].isalpha() or value[0] in "[{"
+    return value if is_safe else "'" + value
 
 
-def csv_text(lines: Iterable[Iterable[Any]]) -> bytes:
+def csv_text(lines: Iterable[Iterable[Any]], codes: bool = False) -> bytes:
+    """Another system will match `codes`, so those are quoted, and only a formula is marked."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, line) for line in lines)
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC if codes else csv.QUOTE_MINIMAL)
+    writer.writerows([_cell(each, codes) for each in line] for line in lines)
     return text.getvalue().encode(errors="backslashreplace")
 
 

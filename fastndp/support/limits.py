@@ -10,3 +10,5 @@ CAPACITY = 10**9
 TRANSITIONS = 10**13
 PATHS = 10**7
 ARRAY_CELLS = 2**27  # in any one working array: 1 GiB of doubles
+TABLE_ROWS = 2**27
+DISTINCT_CELLS = 5_000_000  # in a column of text

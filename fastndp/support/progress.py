@@ -47,19 +47,20 @@ class _Lines(tqdm):
         return False
 
 
-def bar(label: str | None, total: int, unit: str, done: int = 0) -> tqdm:
+def bar(label: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
     """On standard error, once the work has lasted a while. No label, no bar."""
     options: dict[str, Any] = {"delay": 1, "mininterval": 0.5}
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     if not on_terminal:
         options = dict.fromkeys(("delay", "mininterval", "maxinterval"), _LINE_SECONDS)
-        options["bar_format"] = "{desc}: {n_fmt} of {total_fmt}{unit} in {elapsed}"
+        whole = " of {total_fmt}" * (total is not None)
+        options["bar_format"] = "{desc}: {n_fmt}" + whole + "{unit} in {elapsed}"
     return (tqdm if on_terminal else _Lines)(
         desc=label,
         total=total,
         initial=done,
         unit=f" {unit}",
-        unit_scale=total >= 10_000,
+        unit_scale=total is None or total >= 10_000,
         leave=False,
         disable=label is None or not _shown.get() or sys.stderr is None,
         **options,

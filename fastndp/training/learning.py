@@ -11,9 +11,11 @@ from fastndp.errors import DivergedError
 from fastndp.methods.memory import Memory
 from fastndp.support.progress import bar
 from fastndp.training.history import History
+from fastndp.training.pilot import run_pilot
 from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.training.validation import Validation
+from fastndp_kernels.engine.loop import STAGES
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2
 
 _ABSURD = 1e15  # times a step's typical cost: no true weight comes near it
@@ -26,7 +28,13 @@ class Learning(ABC):
 
     history_rows, check_rows = 512, 64
     anneals = False  # if so, early checks are poor as a matter of course, and the last is the best
+    stages: tuple[str, ...] = STAGES
     _position: Memory
+
+    @classmethod
+    def begin(cls, training: Training) -> None:
+        """Find the first weights."""
+        run_pilot(training)
 
     def __init__(self, training: Training) -> None:
         self.training, record, self.total = training, training.record, training.transitions
@@ -47,7 +55,7 @@ class Learning(ABC):
     @property
     @abstractmethod
     def stage(self) -> int:
-        """Of the loop's `STAGES`, for another thread to sample."""
+        """Of its `stages`, for another thread to sample."""
 
     @abstractmethod
     def advance(self, until: int) -> Iterator[int]:

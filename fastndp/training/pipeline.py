@@ -3,10 +3,10 @@
 from fastndp.core.timescale import working_timescale
 from fastndp.methods.baselines import tune_levels
 from fastndp.support.machine import one_blas_thread
+from fastndp.training.gradient import GradientLearning
 from fastndp.training.learning import Learning
 from fastndp.training.linear import LinearLearning
 from fastndp.training.neural import NeuralLearning
-from fastndp.training.pilot import run_pilot
 from fastndp.training.race import run_race
 from fastndp.training.report import report
 from fastndp.training.search import run_search
@@ -14,8 +14,13 @@ from fastndp.training.selection import select
 from fastndp.training.state import Training
 
 
+def _learning_kind(training: Training) -> type[Learning]:
+    kinds: dict[str, type[Learning]] = {"adam": NeuralLearning, "gradient": GradientLearning}
+    return kinds.get(training.settings.learner.kind, LinearLearning)
+
+
 def learning_of(training: Training) -> Learning:
-    return (NeuralLearning if training.settings.neural else LinearLearning)(training)
+    return _learning_kind(training)(training)
 
 
 @one_blas_thread()
@@ -32,7 +37,7 @@ def prepare(training: Training) -> None:
     if settings.race.contenders and record.race is None:
         run_race(training)
     if record.first_weights is None:
-        run_pilot(training)
+        _learning_kind(training).begin(training)
         training.save()
 
 

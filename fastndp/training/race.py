@@ -26,7 +26,8 @@ _LINEAR_WINNER = 0.25  # its search takes the rest
 _NOISY_WINNER = 1.75  # a network whose targets are sampled
 _TRIAL_TRANSITIONS = 0.125  # of those that are given
 _SLOW = 500  # the timescale from which returns must be long
-_USUAL, _SLOWEST = 1000, 4096  # work grows with the timescale between these
+_USUAL, _SLOWEST = 1000, 8192  # work grows with the timescale between these
+_PATIENCE = 4096  # the longest timescale that is sought without a baseline
 # Head starts, as shares of the cost. More work helps a network far more than the others.
 _NEURAL_START, _LONG_START = 0.1, 0.2
 _TOLERANCE = 2e-3
@@ -80,8 +81,8 @@ def _trial(parent: Training, settings: Settings, work: float) -> _Trial:
 def _measure_timescale(parent: Training, policy: Policy) -> None:
     """Without a baseline, it is that of the best policy so far."""
     if not parent.baseline:
-        found = timescale_of(parent.model, policy, _SLOWEST)
-        parent.record.timescale = 2 * _SLOWEST if found is None else found
+        found = timescale_of(parent.model, policy, _PATIENCE)
+        parent.record.timescale = _PATIENCE if found is None else found
 
 
 def _work(parent: Training) -> float:

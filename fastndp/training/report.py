@@ -80,8 +80,13 @@ def assess(training: Training, policy: Policy, request: Request) -> dict[str, An
         "policy": policy.name,
         **_figures(model, "", result),
         "parts": result.parts,
+        **result.details,
         **_figures(model, "baseline_", baseline),
         "baseline_parts": baseline and baseline.parts,
+        **{
+            f"baseline_{name}": each
+            for name, each in (baseline.details if baseline else {}).items()
+        },
         "baseline_levels": tuned,
         **({"baseline_failure": failure} if failure else {}),
         "saving": saving and saving.mean,
@@ -116,7 +121,7 @@ def _stages(training: Training) -> str:
     ran = {
         "baseline tuning": len(record.levels) and training.model.own_baseline is None,
         "race": record.race,
-        "pilot run": True,
+        "pilot run": record.pilot_posts is not None,
         "learning": training.transitions,
         "restarts": 0 < settings.control.restart_every <= training.transitions,
         "keeping the best": bool(record.best),

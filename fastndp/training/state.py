@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from fastndp.core.backtest import Backtest
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Policy
 from fastndp.core.sampling import Sampler, Window
@@ -15,13 +16,16 @@ from fastndp.methods.baselines import baseline_at
 from fastndp.settings.tables import Settings
 from fastndp.training.record import Record
 from fastndp.values.base import ValueFunction
+from fastndp.values.direct import DirectPolicy, PolicyNetwork
 from fastndp.values.linear import LinearValue
 from fastndp.values.neural import NeuralValue
 from fastndp_kernels.lowlevel.arrays import Floats
+from fastndp_kernels.lowlevel.structs import Closure
 
 _RACE_CHECKS = 500  # a race may cost as much as so many checks,
 _RACE_STEPS, _SLOW_RACE_CHECKS = 4e7, 60  # but no more steps than this, unless the system is slow
 _RACE_WORK, _FINE_TOLERANCE = 1e9, 1e-4  # of a race whose policies' work is known
+_QUICK = 500  # the timescale beyond which that work grows
 
 
 @dataclass
@@ -60,6 +64,10 @@ class Training:
         value: ValueFunction
         if neural := settings.neural:
             value = NeuralValue(self.model, neural, fitted[0], settings.learner.discount)
+        elif isinstance(network := settings.features[0], PolicyNetwork):
+            family = self.model.pathwise(self.record.levels, settings.seed, network)
+            assert family
+            value = DirectPolicy(family)
         else:
             value = LinearValue(self.model, settings.features, fitted)
         if first is not None and len(first) != value.size:
@@ -84,9 +92,14 @@ class Training:
     def key(self, purpose: str, index: int = 0) -> int:
         return stream_key(self.settings.seed, purpose, index)
 
+    def _sampler(self, policy: Policy, step: Closure | None) -> Sampler:
+        if replay := self.model.replay("validation"):
+            return Backtest(self.model, policy, replay)
+        return Sampler(self.model, policy, self.model.training_dynamics(), step)
+
     def sampler(self, policy: Policy) -> Sampler:
         """For comparing policies, on the least noisy costs."""
-        return Sampler(self.model, policy, self.model.training_dynamics(), self.value.step)
+        return self._sampler(policy, self.value.step)
 
     def check_window(self, timescale: int | None = None) -> Window:
         slowest = max(timescale or 0, self.record.timescale or 0)
@@ -94,15 +107,17 @@ class Training:
 
     def judge(self, policy: Policy, weights: Floats) -> Sampler:
         """For comparing policies on exactly the model's costs, made quieter by these weights."""
-        step = self.value.judging_step(weights)
-        return Sampler(self.model, policy, self.model.training_dynamics(), step)
+        return self._sampler(policy, self.value.judging_step(weights))
 
     def race(self, purpose: str, paths: int, window: Window, like: Policy | None = None) -> Race:
         """`like` is a learned policy of the race, whose steps may be dear."""
+        if replay := self.model.replay("validation"):  # one round sees all there is
+            return Race(self.key(purpose), len(replay.blocks), window, -1, errors=1)
         a_check = self.settings.validation.paths * (window.steps + window.warmup)
         most = max(_RACE_STEPS, _SLOW_RACE_CHECKS * a_check * (not self.model.episodic))
         budget, work = min(_RACE_CHECKS * a_check, most), self.value.step_work(like) if like else 0
         if not work:
             return Race(self.key(purpose), paths, window, budget)
-        budget = min(budget, _RACE_WORK * self.settings.effort / work)
+        slowness = 1 if self.model.episodic else max((self.record.timescale or 0) / _QUICK, 1)
+        budget = min(budget, _RACE_WORK * slowness * self.settings.effort / work)
         return Race(self.key(purpose), paths, window, budget, _FINE_TOLERANCE)

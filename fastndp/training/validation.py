@@ -86,7 +86,7 @@ class Validation:
         training = self._training
         if not training.record.best:
             return last
-        if anneals:
+        if anneals and not training.model.replay("validation"):  # on records, it may overfit
             return self._kept_of_the_last(last)
         found = [self._play(self._sampler, last), training.record.best, *self._contenders.rows]
         found = list({each["weights"].tobytes(): each for each in found}.values())

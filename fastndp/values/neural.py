@@ -21,6 +21,7 @@ from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, round_up, zeros
 from fastndp_kernels.lowlevel.structs import Closure, run_closure
 from fastndp_kernels.values import network, neural, points, residuals
+from fastndp_kernels.values.dense import ROWS
 
 _MOST_OUTCOMES = 20_000  # of all a decision's candidates, beyond which sampling is the better use
 _SAMPLED = 20  # decisions, to count those
@@ -104,7 +105,7 @@ class NeuralValue(ValueFunction):
         size = model.state_size if self.ahead else model.layout.post_size
         if (summary.size if summary else size) != self.inputs - 1:
             raise InputError("model: its states or summaries have changed size since training")
-        width = round_up(self.inputs, network.ROWS)
+        width = round_up(self.inputs, ROWS)
         return points.Points(
             network=self.new_network(points.BATCH),
             summary=summary.encode if summary else None,

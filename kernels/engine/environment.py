@@ -35,6 +35,7 @@ def look(episode: Episode, ended: bool) -> None:
 @kernel
 def begin(episode: Episode) -> None:
     episode.day, episode.rng.state = 0, subkey(episode.key, START_DAY)
+    episode.rng.path = episode.key
     call(episode.dynamics.start, episode.rng, episode.state)
     look(episode, False)
 

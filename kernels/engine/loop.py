@@ -174,7 +174,7 @@ def decide(policy: Policy, states: Floats2, posts: Floats2, actions: Floats2) ->
 @kernel
 def begin_path(sim: Simulation, path: int) -> None:
     sim.path, sim.path_key, sim.day, sim.ended = path, subkey(sim.key, path), 0, False
-    sim.rng.state = subkey(sim.path_key, START_DAY)
+    sim.rng.state, sim.rng.path = subkey(sim.path_key, START_DAY), path
     call(sim.dynamics.start, sim.rng, sim.state)
 
 

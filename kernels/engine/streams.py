@@ -25,6 +25,7 @@ class Stream(Struct, type_class=StreamType):
     """The `rng` that a model's functions receive. `draws` gives it its methods."""
 
     state: int = 0
+    path: int = 0  # its number, by which a model that replays records picks one
 
 
 @inline

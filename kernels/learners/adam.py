@@ -12,9 +12,8 @@ from fastndp_kernels.lowlevel.arrays import Ints, Singles, Singles2, dot, sum_of
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import load, sqrt, store
 from fastndp_kernels.lowlevel.structs import Struct
+from fastndp_kernels.values.dense import LANES, ROWS
 from fastndp_kernels.values.network import (
-    LANES,
-    ROWS,
     Gradient,
     Network,
     backward,
@@ -43,19 +42,27 @@ class Adam(Struct):
     shift: float = 0.0  # the last batches' mean error, which an offset takes up
 
 
+@kernel
+def move(
+    weights: Singles, slopes: Singles, firsts: Singles, seconds: Singles, rate: float, steps: int
+) -> None:
+    """Adam's step of this number, from 1. The arrays are padded to whole vectors."""
+    pace = rate * (math.sqrt(1 - SECOND_DECAY**steps) / (1 - FIRST_DECAY**steps))
+    for at in range(0, len(weights), LANES):
+        slope = load(slopes, at, LANES)
+        first = FIRST_DECAY * load(firsts, at, LANES) + (1 - FIRST_DECAY) * slope + _TINY
+        second = SECOND_DECAY * load(seconds, at, LANES) + (1 - SECOND_DECAY) * slope * slope
+        store(firsts, at, first)
+        store(seconds, at, second + _TINY)
+        store(weights, at, load(weights, at, LANES) - pace * first / (sqrt(second) + 1e-8))
+
+
 @inline
 def _move(adam: Adam, rate: float) -> None:
     adam.steps += 1
-    rate *= math.sqrt(1 - SECOND_DECAY**adam.steps) / (1 - FIRST_DECAY**adam.steps)
-    weights, first_layer = adam.network.weights, matrix_at(adam.network, 0)
-    for at in range(0, len(weights), LANES):
-        pace = rate * (_LATER_RATE if at < first_layer else 1.0)
-        slope = load(adam.gradient.values, at, LANES)
-        first = FIRST_DECAY * load(adam.first, at, LANES) + (1 - FIRST_DECAY) * slope + _TINY
-        second = SECOND_DECAY * load(adam.second, at, LANES) + (1 - SECOND_DECAY) * slope * slope
-        store(adam.first, at, first)
-        store(adam.second, at, second + _TINY)
-        store(weights, at, load(weights, at, LANES) - pace * first / (sqrt(second) + 1e-8))
+    weights, slopes, at = adam.network.weights, adam.gradient.values, matrix_at(adam.network, 0)
+    move(weights[:at], slopes, adam.first, adam.second, _LATER_RATE * rate, adam.steps)
+    move(weights[at:], slopes[at:], adam.first[at:], adam.second[at:], rate, adam.steps)
 
 
 @inline

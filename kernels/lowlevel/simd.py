@@ -219,7 +219,7 @@ def _function(name: str) -> Any:
     return function
 
 
-rint, sqrt = _function("rint"), _function("sqrt")
+floor, rint, sqrt = _function("floor"), _function("rint"), _function("sqrt")
 
 
 @intrinsic

@@ -1,25 +1,21 @@
 """A small dense network in single precision: its values for a batch, and their gradient.
 
-A unit gives h = (z + √(z² + smoothness)) / 2, a ReLU with a rounded corner. The output is
-Σ (w + v h) h over the last layer, so it can grow quadratically, as the value of a queue does.
+The output is Σ (w + v h) h over the last layer's units, so it can grow quadratically, as the value
+of a queue does.
 
 `weights` holds w, v, each later layer's matrix and biases, and last the first layer's matrix,
 whose biases multiply an input of 1. A matrix has a row for each of its inputs.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastndp_kernels.lowlevel.arrays import Singles, Singles2, constant, round_up, zeros
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.peak import VECTOR_BITS
-from fastndp_kernels.lowlevel.simd import load, load_one, splat, sqrt, store, total
+from fastndp_kernels.lowlevel.simd import load, load_one, splat, store, total
 from fastndp_kernels.lowlevel.structs import Struct
+from fastndp_kernels.values.dense import LANES, ROWS, activate, product, unit_slope
 
-ROWS = 4  # of a batch are worked on together, so arrays of rows are padded to a multiple of this
 WIDTH_STEP = 32
-LANES = VECTOR_BITS // 16  # two registers: with four rows, that hides a multiply-add's latency
 
 
 class Network(Struct):
@@ -61,41 +57,10 @@ def new_gradient(network: Network) -> Gradient:
 
 
 @inline
-def _product(
-    left: Any, shape: Any, strides: Any, right: Singles, start: Singles, out: Singles, width: int
-) -> None:
-    """out = start + left @ right, where `left` has this shape and these strides."""
-    (rows, inner), (down, along) = shape, strides
-    for row in range(0, rows, ROWS):
-        for column in range(0, width, LANES):
-            a = b = c = d = load(start, column, LANES)
-            at = row * down
-            for k in range(inner):
-                line = load(right, k * width + column, LANES)
-                a += load_one(left, at) * line
-                b += load_one(left, at + down) * line
-                c += load_one(left, at + 2 * down) * line
-                d += load_one(left, at + 3 * down) * line
-                at += along
-            at = row * width + column
-            store(out, at, a)
-            store(out, at + width, b)
-            store(out, at + 2 * width, c)
-            store(out, at + 3 * width, d)
-
-
-@inline
 def matrix_at(network: Network, layer: int) -> int:
     """Where a layer's weights begin."""
     later = layer - 1 if layer else len(network.hidden) - 1
     return network.width * (2 + later * (network.width + 1))
-
-
-@inline
-def _activate(network: Network, sums: Singles, rows: int) -> None:
-    for at in range(0, rows * network.width, LANES):
-        z = load(sums, at, LANES)
-        store(sums, at, 0.5 * (z + sqrt(z * z + network.smoothness)))
 
 
 @kernel
@@ -103,13 +68,13 @@ def forward(network: Network, inputs: Singles2, rows: int, outputs: Singles) -> 
     """`rows` is at most the batch that the network was made for."""
     weights, width, hidden = network.weights, network.width, network.hidden
     first, shape = weights[matrix_at(network, 0) :], (rows, network.inputs)
-    _product(inputs, shape, (inputs.shape[1], 1), first, network.nothing, hidden[0], width)
-    _activate(network, hidden[0], rows)
+    product(inputs, shape, (inputs.shape[1], 1), first, network.nothing, hidden[0], width)
+    activate(hidden[0], rows * width, network.smoothness)
     for layer in range(1, len(hidden)):
         matrix = weights[matrix_at(network, layer) :]
         biases, below = matrix[width * width :], hidden[layer - 1]
-        _product(below, (rows, width), (width, 1), matrix, biases, hidden[layer], width)
-        _activate(network, hidden[layer], rows)
+        product(below, (rows, width), (width, 1), matrix, biases, hidden[layer], width)
+        activate(hidden[layer], rows * width, network.smoothness)
     last = hidden[len(hidden) - 1]
     for row in range(rows):
         value = splat(np.float32(0), LANES)
@@ -139,7 +104,7 @@ def backward(
     network: Network, inputs: Singles2, rows: int, slopes: Singles, gradient: Gradient
 ) -> None:
     """The gradient of Σ slope × output, for the batch that last went forward."""
-    width, nothing, knee = network.width, network.nothing, network.smoothness / 4
+    width, nothing = network.width, network.nothing
     _back_from_output(network, slopes, rows, gradient)
     for layer in range(len(network.hidden) - 1, -1, -1):
         changes, first = gradient.changes[layer & 1], matrix_at(network, layer)
@@ -148,19 +113,19 @@ def backward(
             biases = splat(np.float32(0), LANES)
             for place in range(at, rows * width, width):
                 h = load(network.hidden[layer], place, LANES)
-                change = load(changes, place, LANES) * (h * h / (h * h + knee))
+                change = load(changes, place, LANES) * unit_slope(h, network.smoothness)
                 store(changes, place, change)
                 biases += change
             if layer:
                 store(out, width * width + at, biases)
         if layer:
             below, matrix = network.hidden[layer - 1], network.weights[first:]
-            _product(below, (width, rows), (1, width), changes, nothing, out, width)
+            product(below, (width, rows), (1, width), changes, nothing, out, width)
             transposed, lower = gradient.transposed, gradient.changes[1 - layer & 1]
             for i in range(width):
                 for j in range(width):
                     transposed[np.uint64(i * width + j)] = load_one(matrix, j * width + i)
-            _product(changes, (rows, width), (width, 1), transposed, nothing, lower, width)
+            product(changes, (rows, width), (width, 1), transposed, nothing, lower, width)
         else:
             shape, strides = (network.inputs, rows), (1, inputs.shape[1])
-            _product(inputs, shape, strides, changes, nothing, out, width)
+            product(inputs, shape, strides, changes, nothing, out, width)

@@ -11,7 +11,8 @@ from fastndp_kernels.lowlevel.arrays import Floats, Ints, Ints32, Singles, Singl
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import load, store
 from fastndp_kernels.lowlevel.structs import Struct, call, present
-from fastndp_kernels.values.network import ROWS, Network, forward
+from fastndp_kernels.values.dense import ROWS
+from fastndp_kernels.values.network import Network, forward
 
 BATCH = 64  # rows that go forward at once, so that they stay in the first-level cache
 

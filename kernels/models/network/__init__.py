@@ -1,0 +1,1 @@
+"""A tree of sites that hold stock."""
