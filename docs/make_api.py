@@ -21,7 +21,7 @@ PUBLIC = {name: getattr(fastndp, name) for name in fastndp.__all__} | {"gym.make
 RESULTS = (Estimate, Evaluation, Comparison, Trace, Solution, Sweep, Profile)
 METHODS = {
     "Model": "with_keys with_baseline",
-    "Run": "value evaluate plot save",
+    "Run": "value evaluate decide plot save",
     "Tetris": "features post weighted_policy",
     "Estimate": "interval",
     "Comparison": "difference saving",

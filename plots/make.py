@@ -19,3 +19,7 @@ with tempfile.TemporaryDirectory() as folder:
         shutil.copy(figure, HERE / f"paper-{figure.name}")
     *_, policy = fastndp.train("retailer").plot(folder)
     shutil.copy(policy, HERE / "retailer-policy.png")
+    shops = HERE.parent / "examples" / "shops"
+    run = fastndp.train(fastndp.Network(sites=shops / "sites.csv", sales=shops / "sales.csv"))
+    *_, policy = run.plot(folder, over=["Depot", "Market"])
+    shutil.copy(policy, HERE / "shops.png")

@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
 # Commands that take over a few seconds run with less work.
 SMALLER = {
-    r"(train|sweep) (?!lost-sales .*learner)": assignments(quick()),
+    r"(train|sweep) (?!lost-sales .*learner|network)": assignments(quick()),
     r"solve machines": ["--set", "model.machines=3"],
     r"reproduce": assignments(quick(search={"generations": 0})),
 }

@@ -67,6 +67,7 @@ SAME = {
     "returns": lambda: text(changed(3, lambda sold: sold + 2) + changed(3, lambda sold: -2)),
     "missing days": lambda: text([row for row in ROWS if row[3]]),
     "dropped zeros": lambda: text(changed(1, lambda site: site.lstrip("0").upper())),
+    "typed items": lambda: text(ROWS + [[*row[:2], f"{row[2]}\u00a0", 0] for row in ROWS]),
     "day first": lambda: text(dated("%d/%m/%Y")),
     "month first": lambda: text(dated("%m/%d/%y")),
     "month names": lambda: text(dated("%d-%b-%Y")),
@@ -87,6 +88,7 @@ def test_frames_workbooks_and_other_names(tmp_path):
     frame = frame.assign(Day=pd.to_datetime(frame["Day"]), Shop=frame["Shop"].astype("category"))
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame(SHOPS).to_excel(book, sheet_name="Ours", index=False)
+        book.sheets["Ours"].merge_cells("D3:D4")  # the shops' supplier
         frame.to_excel(book, sheet_name="2023", startrow=2)
     (tmp_path / "sales.csv.gz").write_bytes(gzip.compress(text().encode()))
     columns = {"date": "day", "site": "Shop", "item": "sku", "quantity": "Units sold"}
@@ -252,6 +254,20 @@ def test_new_items_and_gaps(run, caplog):
 def test_a_wrong_table_for_today(run, stock, sales, message):
     with pytest.raises(fastndp.InputError, match=message):
         run.decide(stock, sales)
+
+
+def test_a_new_items_longer_history_wipes_out_no_other(run):
+    latest = rows_of(demand(7), 210)
+    earlier = rows_of(demand(37)[:1], 180, items=["new"])
+    assert run.decide(STOCK, latest + earlier) == run.decide(STOCK, latest)
+
+
+def test_an_items_spellings_are_one_item(caplog):
+    rows = rows_of(demand(40), items=("Tea", "0042"))
+    rows[3]["item"] = "tea"
+    own = [{"site": "007", "item": item, "lead_time": lead} for item, lead in ((42, 5), ("tee", 3))]
+    model = fastndp.Network(sites=SHOPS + own, sales=rows)
+    assert model.items == ["0042", "Tea"] and model.chain.reach == 7 and "tee" in caplog.text
 
 
 def test_a_law_needs_only_the_stock():

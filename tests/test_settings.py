@@ -102,10 +102,12 @@ def test_unreadable_files_are_explained(content, words, tmp_path):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_written_preset_reads_back_the_same(preset, tmp_path):
-    text = commented(*read_target(preset, {}))
+    sites = f"model.sites={ROOT / 'examples' / 'shops' / 'sites.csv'}"
+    given = [sites, sites.replace("sites", "sales")] if preset == "network" else []
+    text = commented(*read_target(preset, parse_assignments(given)))
     (tmp_path / "a.toml").write_text(text, encoding="utf-8")
-    assert resolved(tmp_path / "a.toml") == resolved(preset)
-    assert "# λ" in text
+    assert resolved(tmp_path / "a.toml") == resolved(preset, *given)
+    assert "# Adam's step" in text or "# λ" in text
 
 
 @pytest.mark.parametrize("kind", ["block-lspe", "lspe", "td", "lstd", "returns"])

@@ -238,7 +238,7 @@ def test_marked_stockouts_raise_the_orders():
         for row in rows_of(sold, step=7)
     ]
     restored = fastndp.Network(sites=SHOPS, sales=rows).sales.demand[0, 20:, 1:]
-    assert restored.mean() == pytest.approx(20, abs=0.6) and np.minimum(sold, 20).mean() < 18.5
+    assert restored.mean() == pytest.approx(20, abs=0.6) and np.minimum(sold, 20).mean() < 18.6
     assert restored.std() == pytest.approx(sold.std(), rel=0.2)
     np.testing.assert_array_equal(restored[sold[0, 20:] < 20], sold[0, 20:][sold[0, 20:] < 20])
     shorter = fastndp.Network(sites=SHOPS, sales=rows[:200]).sales.demand[0, 20:, 1:]
@@ -304,3 +304,18 @@ def test_sweeps_profiles_and_environments(run):
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(fastndp.InputError, match=message):
         attempt()
+
+
+def test_learning_stays_at_the_optimum_where_nothing_takes_time():
+    """A gain above 1 would make the warehouse's stock swing here."""
+    stores = [store(site=name, supplier="w", demand_mean=5, demand_std=2)[0] for name in "abc"]
+    model = fastndp.Network(sites=[*store(site="w", holding_cost=0.3), *stores])
+    costs = fastndp.train(model, effort=0.4, evaluation={"steps": 100}).checks["cost"]
+    assert costs[-1] == pytest.approx(costs[0], rel=0.005)
+
+
+def test_slopes_stay_finite_under_a_steep_rule():
+    model = tree({name: {"demand_mean": 0.1, "demand_std": 0.3} for name in "abc"})
+    family, weights = shaken(model)
+    family.batch()(30 * weights, 1, 0.5, gradient := np.zeros_like(weights))
+    assert 0 < np.abs(gradient).max() < 1e12

@@ -30,6 +30,7 @@ class Pathwise(ABC):
     stages: tuple[str, ...]  # of a batch; the last finds the gradient
     is_free: np.ndarray  # by weight
     is_network: np.ndarray
+    highest: np.ndarray
 
     @abstractmethod
     def first_weights(self, rng: np.random.Generator) -> Floats: ...

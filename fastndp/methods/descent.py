@@ -93,6 +93,7 @@ class Descent:
         rate = self._settings.rate * min(self.steps / _FIRST_STEPS, 1) * (1 - progress)
         self.latest -= rate * self._decays * self.latest
         move(self.latest, gradient, self.first, self.second, rate, self.steps)
+        np.minimum(self.latest, self._family.highest, out=self.latest)
         self.weights += max(1 / self._settings.average, min(8 / self.steps, 1)) * (
             self.latest - self.weights
         )

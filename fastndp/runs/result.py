@@ -165,7 +165,7 @@ class Run:
         """Today's orders for a `Network`: a row a site, of `site`, `quantity` and any `item`.
 
         `stock` and `sales` are tables, as in docs/networks.md. The sales continue those that the
-        run was trained on, and replace them from their first date. Nothing is retrained. The keys
+        run was trained on, and replace any of the same date. Nothing is retrained. The keys
         `columns`, `decimal` and `date_order` say how to read the tables, if not as in training.
         """
         return self.model.decide(self.policy, stock, sales, **keys)

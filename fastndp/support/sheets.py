@@ -36,6 +36,17 @@ def _likeliest(rows: Iterator[Row], likeness: Likeness, separator: str = "") -> 
     return Sheet(top[at], at + 1, itertools.chain(top[at + 1 :], rows), separator)
 
 
+def _sheet_rows(book: Any, title: str, path: Path) -> Iterator[Row]:
+    """A cell that is merged downwards counts for each of its rows."""
+    has_merges = path.suffix.lower() != ".ods"
+    sheet = book.get_sheet_by_name(title, load_merged_cells=has_merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return iter(rows)
+
+
 def _workbook_sheet(path: Path, name: str, likeness: Likeness) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -43,7 +54,7 @@ def _workbook_sheet(path: Path, name: str, likeness: Likeness) -> Sheet:
         with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
             titles = [each for each in book.sheet_names if each.strip().casefold() == name]
             sheets = {
-                title: _likeliest(iter(book.get_sheet_by_name(title).to_python(False)), likeness)
+                title: _likeliest(_sheet_rows(book, title, path), likeness)
                 for title in titles or book.sheet_names
             }
     except CalamineError as error:

@@ -1,6 +1,6 @@
 """A network's checked data, and the arrays and structs that the kernels need of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,8 @@ class Chain:
     backlog: bool
     whole: bool
     all_sales: np.ndarray | None = None  # by period, if the history has only some of the items
+
+    _means: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         names, values = self.sites.names, self._values
@@ -131,10 +133,13 @@ class Chain:
         """By item and echelon, before this period."""
         if not self.history:
             return self.terms[..., flows.MEAN]
-        sums = [
-            np.nansum(each[:stop, : len(self.sites)], axis=0, dtype=float) for each in self.series
-        ]
-        return np.maximum(sums, 0) / stop
+        if stop not in self._means:
+            sums = [
+                np.nansum(each[:stop, : len(self.sites)], axis=0, dtype=float)
+                for each in self.series
+            ]
+            self._means[stop] = np.maximum(sums, 0) / stop
+        return self._means[stop]
 
     def allows_the_same(self, other: "Chain") -> bool:
         """Whether the same states mean the same, and allow the same orders."""

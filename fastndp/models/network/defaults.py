@@ -48,7 +48,7 @@ def defaults_of(course: Course) -> dict[str, Any]:
         sized = _under_a_law(len(chain.sites), a_step)
     usual: dict[str, Any] = {
         "features": {"kind": "policy"},
-        "learner": {"kind": "gradient", "discount": 1.0, "paths": _PATHS},
+        "learner": {"kind": "gradient", "discount": 1.0, "paths": _PATHS, "leak": course.leak},
         "exploration": {"kind": "greedy", "targets": "taken"},
         "control": {"kind": "optimistic", "restart_every": 0},
         "validation": {"every": 1000},

@@ -11,7 +11,7 @@ from fastndp.models.network.calendar import Calendar, calendar_of
 from fastndp.models.network.names import items_of, sites_of
 from fastndp.models.network.stockouts import restore_demand
 from fastndp.support import limits
-from fastndp.support.tables import Column, Spelling, Table
+from fastndp.support.tables import Spelling, Table
 
 _REQUIRED, _OPTIONAL = ("date", "site", "quantity"), ("item", "stockout")
 COLUMNS = (*_REQUIRED, *_OPTIONAL)
@@ -62,102 +62,93 @@ class History:
         )
 
 
-@dataclass(frozen=True)
 class _Rows:
-    table: Table
-    items: list[str]
-    cells: tuple[Column, Column, Column]  # each row's item, period and site
+    """A table of sales, with each row's item, period and site."""
 
-    @property
-    def span(self) -> tuple[int, int]:
-        periods = (
-            self.cells[1][self.table.filled]
-            if not self.table.filled.all()
-            else self.cells[1].values
-        )
-        return int(periods.min()), int(periods.max()) + 1
+    def __init__(
+        self, source: Any, spelling: Spelling, sites: list[str], past: History | None
+    ) -> None:
+        self.table = table = Table("sales", source, _REQUIRED, _OPTIONAL, ["quantity"], spelling)
+        dates, self.date_order = table.dates("date", past.date_order if past else None)
+        self.calendar = past.calendar if past else calendar_of(table, dates)
+        self.items, item = items_of(table, past.items if past else [])
+        self.item, self.period = item, self.calendar.periods(table, dates)
+        self.site, self._sites = sites_of(table, "site", sites), len(sites)
+        self.is_listed = np.isin(np.arange(len(sites)), self.site.values)
+        periods = self.period.values[~np.isnat(dates.values)]
+        self.first, self.stop = int(periods.min()), int(periods.max()) + 1
 
-    def listed(self, axis: int, size: int) -> np.ndarray:
-        return np.isin(np.arange(size), self.cells[axis].values)
-
-    def summed(self, first: int, stop: int, sites: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """The sales of these periods, and where a shelf was empty."""
-        table, shape = self.table, (len(self.items), stop - first, sites)
+    def summed(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The sales from its first period on, NaN without a row; and where a shelf was empty."""
+        table, shape = self.table, (len(self.items), self.stop - self.first, self._sites)
         if np.prod(shape, dtype=float) > limits.ARRAY_CELLS:
             raise InputError(
-                f"{table.title}: {shape[0]:,} items × {shape[1]:,} periods × {sites:,} sites is "
+                f"{table.title}: {shape[0]:,} items × {shape[1]:,} periods × {shape[2]:,} sites is "
                 f"over the limit of {limits.ARRAY_CELLS:,}"
             )
         quantity, is_out = table.numbers("quantity"), table.flags("stockout")
         rule = f"must be within ±{limits.CAPACITY:,}"
         table.require("quantity", np.abs(quantity.values) <= limits.CAPACITY, rule)
-        sales = np.zeros(shape).ravel()
-        marks = np.zeros(len(sales), bool) if is_out.values.any() else None
+        sales, is_missing, marks = np.zeros(shape), np.ones(shape, bool), np.zeros(shape, bool)
         for at in range(0, len(table), _CHUNK):
             rows = at + np.flatnonzero(table.filled[at : at + _CHUNK])
-            item, period, site = (each[rows].astype(np.int64) for each in self.cells)
-            places = (item * shape[1] + period - first) * sites + site
-            np.add.at(sales, places, quantity[rows].astype(float))
-            if marks is not None:
-                marks[places[is_out[rows]]] = True
-        return sales.astype(np.float32).reshape(shape), None if marks is None else marks.reshape(
-            shape
-        )
-
-
-def _rows(source: Any, spelling: Spelling, sites: Sequence[str], past: History | None) -> Any:
-    table = Table("sales", source, _REQUIRED, _OPTIONAL, ["quantity"], spelling)
-    dates, order = table.dates("date", past.date_order if past else None)
-    calendar = past.calendar if past else calendar_of(table, dates)
-    items, item = items_of(table, past.items if past else [])
-    cells = (item, calendar.periods(table, dates), sites_of(table, "site", sites))
-    return _Rows(table, items, cells), calendar, order
+            cells = (self.item[rows], self.period[rows] - self.first, self.site[rows])
+            places = np.ravel_multi_index(cells, shape)
+            np.add.at(sales.ravel(), places, quantity[rows].astype(float))
+            is_missing.ravel()[places], marks.ravel()[places[is_out[rows]]] = False, True
+        sales[is_missing] = np.nan
+        return sales.astype(np.float32), marks if marks.any() else None
 
 
 def read_history(source: Any, spelling: Spelling, sites: list[str]) -> History:
-    rows, calendar, order = _rows(source, spelling, sites, None)
-    demand, marks = rows.summed(0, rows.span[1], len(sites))
+    rows = _Rows(source, spelling, sites, None)
+    demand, marks = rows.summed()
+    demand[np.isnan(demand)] = 0
     if marks is not None:
-        restore_demand(demand, marks, calendar)
-    return History(rows.items, sites, calendar, demand, rows.listed(2, len(sites)), order)
+        restore_demand(demand, marks, rows.calendar)
+    return History(rows.items, sites, rows.calendar, demand, rows.is_listed, rows.date_order)
 
 
-def _require_rows(rows: _Rows, past: History, wanted: Sequence[str], periods: int) -> None:
+def _require_rows(title: str, has_row: np.ndarray, past: History, wanted: Sequence[str]) -> None:
     """A missing row means no sales. But if all of a busy site's or item's are, that is in doubt."""
-    chosen, recent = np.isin(past.items, wanted), past.demand[:, -4 * past.calendar.cycle :]
-    usual = periods * np.nansum(recent, axis=1) / recent.shape[1] * chosen[:, None]
-    for axis, kind, names in ((0, "item", past.items), (2, "site", past.sites)):
-        is_missed = (usual.sum(axis=1 - axis // 2) > _MISSED) & ~rows.listed(axis, len(names))
+    recent = past.demand[:, -4 * past.calendar.cycle :]
+    usual = has_row.shape[1] * recent.mean(axis=1) * np.isin(past.items, wanted)[:, None]
+    for across, kind, names in ((1, "item", past.items), (0, "site", past.sites)):
+        is_missed = (usual.sum(axis=across) > _MISSED) & ~has_row.any(axis=(1, 2 * across))
         for at in np.flatnonzero(is_missed):
             raise InputError(
-                f"{rows.table.title}: it has no row for the {kind} {names[at]!r}, which usually "
-                "sells. If it sold nothing, add a row with a quantity of 0"
+                f"{title}: it has no row for the {kind} {names[at]!r} since training, though that "
+                "usually sells. If it sold nothing, add a row with a quantity of 0"
             )
 
 
 def continued(past: History, source: Any, spelling: Spelling, wanted: Sequence[str]) -> History:
-    """With later sales, which replace the past from their first date. A gap stays unknown."""
-    rows, calendar, _ = _rows(source, spelling, past.sites, past)
-    if past.items == [""] and len(rows.items) > 1:
-        raise InputError(f"{rows.table.title}: it names items, but the run's sales had none")
-    (first, stop), sites = rows.span, len(past.sites)
-    if stop <= 0 or first > past.periods + 10 * calendar.year:
-        ends = f"{calendar.date(0)} to {calendar.date(past.periods - 1)}"
-        raise InputError(f"{rows.table.title}: its dates are far from those of the run, {ends}")
-    is_listed = rows.listed(2, sites)
-    for at in np.flatnonzero(is_listed & ~past.is_listed):
-        if rows.summed(first, stop, sites)[0][..., at].any():
-            raise InputError(
-                f"{rows.table.title}: {past.sites[at]!r} had no sales in training; train again"
-            )
-    _require_rows(rows, past, wanted, stop - first)
-    latest, marks = (
-        None if each is None else each[:, max(-first, 0) :]
-        for each in rows.summed(first, stop, sites)
+    """Up to the last of the later sales, whose rows replace the past's. A gap stays unknown."""
+    rows, calendar, known = (
+        _Rows(source, spelling, past.sites, past),
+        past.calendar,
+        len(past.items),
     )
-    demand, first = np.full((len(rows.items), stop, sites), np.nan, np.float32), max(first, 0)
-    demand[: len(past.items), : min(first, past.periods)] = past.demand[:, :first]
-    demand[:, first:] = latest
+    title, first, stop = rows.table.title, max(rows.first, 0), rows.stop
+    if past.items == [""] and len(rows.items) > 1:
+        raise InputError(f"{title}: it names items, but the run's sales had none")
+    if stop <= 0 or stop > past.periods + 10 * calendar.year:
+        ends = f"{calendar.date(0)} to {calendar.date(past.periods - 1)}"
+        raise InputError(
+            f"{title}: it ends on {calendar.date(stop - 1)}, far from the run's {ends}"
+        )
+    latest, marks = rows.summed()
+    latest = latest[:, first - rows.first :]
+    has_row = ~np.isnan(latest)
+    for at in np.flatnonzero(~past.is_listed & np.nan_to_num(latest).any(axis=(0, 1))):
+        raise InputError(f"{title}: {past.sites[at]!r} had no sales in training, so train again")
+    demand = np.full((len(rows.items), stop, len(past.sites)), np.nan, np.float32)
+    # A new item's rows may begin sooner than the others', and then say nothing of those.
+    updated = first + int(has_row[:known].any(axis=(0, 2)).argmax())
+    demand[known:], demand[:known, updated:] = 0, 0
+    demand[:known, : past.periods] = past.demand[:, :stop]
+    np.copyto(demand[:, first:], latest, where=has_row)
+    _require_rows(title, has_row[:known, max(updated, past.periods) - first :], past, wanted)
     if marks is not None:
-        restore_demand(demand, marks, calendar)
+        restore_demand(demand, marks[:, first - rows.first :], calendar)
     return replace(past, items=rows.items, demand=demand)

@@ -94,6 +94,11 @@ class Course:
         return min(wanted, self.stop // 3) if chain.history else wanted
 
     @property
+    def leak(self) -> float:
+        """Much of a large pack would be another problem altogether."""
+        return 0.05 if (self.model.chain.terms[..., flows.PACK] > 1).any() else 0.5
+
+    @property
     def steps(self) -> int:
         return min(4 * self.warmup, self.stop) if self.model.split else 5 * self.warmup
 
@@ -102,10 +107,12 @@ class Rules(Pathwise):
     paths, stages = PATHS, kernels.STAGES
 
     def __init__(self, course: Course, design: Design, factors: Floats) -> None:
-        self._course, self.design, self._factors = course, design, factors
+        self.course, self.design, self._factors = course, design, factors
         self.size, self.steps, sites = design.size, course.steps, len(design.chain.sites)
         self.is_network = np.arange(self.size) >= design.head
         self.is_free = (np.arange(self.size) < sites) | bool(design.network)
+        self.highest = np.full(self.size, np.inf, np.float32)
+        self.highest[sites : sites + 2] = 1  # a greater gain overshoots, and stock then swings
         rows = design.sizes(1)["inputs"] + design.sizes(1)["depth"] * design.sizes(1)["width"]
         if (
             PATHS * self.steps * sites * (rows + design.chain.frame_shape[1])
@@ -125,14 +132,16 @@ class Rules(Pathwise):
         return weights
 
     def batch(self) -> _Batch:
-        course, chain = self._course, self.design.chain
+        course, chain = self.course, self.design.chain
         shapes = {
+            "draws": (1, 2),
             "terms": (len(chain.sites), flows.TERMS),
             "frames": (self.steps + 1, *chain.frame_shape),
             "slopes": (2, *chain.frame_shape),
             "weights": (self.steps, 1, 1),
         }
         latest = course.stop - (course.warmup + self.steps) // 2
+        shortage, holding = chain.terms[..., [flows.SHORTAGE, flows.HOLDING]].max(axis=1).T
         may_overfit = bool(self.design.network and chain.history)
         noise = np.random.default_rng(0).standard_normal(4096 * may_overfit)
         return _Batch(
@@ -141,6 +150,7 @@ class Rules(Pathwise):
                 all_terms=chain.terms,
                 odds=constant(np.cumsum(course.sizes ** (_EVENNESS if may_overfit else 1))),
                 sizes=constant(course.sizes),
+                steepest=constant(2 * (shortage * (chain.reach + 1) + holding * course.warmup)),
                 earliest=min(4 * chain.history.calendar.cycle, latest // 4) if chain.history else 0,
                 latest=latest,
                 warmup=course.warmup,
@@ -152,7 +162,7 @@ class Rules(Pathwise):
         )
 
     def policy(self, weights: Floats, name: str) -> Policy:
-        return policy_of(self._course.model, self.design, weights, name)
+        return policy_of(self.course.model, self.design, weights, name)
 
     @property
     def _multiplications(self) -> int:
@@ -172,7 +182,8 @@ class Rules(Pathwise):
 
 
 def _tuned(rules: Rules, first: Floats, key: int, steps: int, progress: Any) -> Floats:
-    descent = Descent(rules, Gradient(rate=0.05, average=max(steps // 8, 1)), first, key)
+    settings = Gradient(rate=0.05, average=max(steps // 8, 1), leak=rules.course.leak)
+    descent = Descent(rules, settings, first, key)
     for step in range(steps):
         descent.step(step, step / steps)
         progress.update()

@@ -21,9 +21,11 @@ from fastndp.models.network import history, learning, measures, orders, policies
 from fastndp.models.network.chain import Chain
 from fastndp.models.network.defaults import defaults_of
 from fastndp.models.network.laws import Demand
+from fastndp.models.network.names import places_of
 from fastndp.models.network.rules import Design, Forecast
 from fastndp.models.network.split import Split, blocks_of
 from fastndp.support import limits
+from fastndp.support.progress import logger
 from fastndp.support.schema import Count, Real, key, spelled, unknown
 from fastndp.support.tables import Spelling
 from fastndp_kernels.engine.actions import ActionRule
@@ -115,6 +117,12 @@ class Network(BuiltIn):
             past = past.at_sites(tree.names.tolist())
         elif past is not None:
             past = history.read_history(past, self.spelling, tree.names.tolist())
+        if past and (tree is not given["sites"] or past is not given["sales"]):
+            others = tree.special_items[places_of(tree.special_items.tolist(), past.items) < 0]
+            if len(others):
+                logger.warning(
+                    "sites: these items have no sales: %.300s", ", ".join(np.unique(others))
+                )
         unused = ("demand", "correlation") if past else ("validation_from", "test_from")
         for name in (n for n in unused if getattr(self, n) != type(self).model_fields[n].default):
             raise InputError(f"model.{name}: has no meaning {'with' if past else 'without'} sales")

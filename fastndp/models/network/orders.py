@@ -10,7 +10,7 @@ from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.models.network.chain import Chain
 from fastndp.models.network.history import continued
-from fastndp.models.network.names import items_of, sites_of
+from fastndp.models.network.names import items_of, places_of, sites_of
 from fastndp.support import limits
 from fastndp.support.progress import logger
 from fastndp.support.tables import Spelling, Table
@@ -62,9 +62,8 @@ def _today(chain: Chain, sales: Any, spelling: Spelling, items: list[str]) -> Ch
             raise InputError("sales: this run's demand follows a law, so it takes none")
         return chain
     history = past if sales is None else continued(past, sales, spelling, items)
-    places = {item: at for at, item in enumerate(history.items)}
-    rows = np.array([places.get(item, -1) for item in items])
-    demand = history.demand[rows]
+    rows = places_of(items, history.items) if items != [""] else np.zeros(1, int)
+    demand = history.demand[np.maximum(rows, 0)]
     demand[rows < 0] = np.nan
     if unsold := [item for item, each in zip(items, demand, strict=True) if not np.nansum(each)]:
         logger.warning(

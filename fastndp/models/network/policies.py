@@ -64,7 +64,7 @@ def levels_of(chain: Chain, forecast: Forecast, factors: Floats) -> Floats:
     if chain.history:
         return np.array([forecast.smoothing, forecast.season, *factors])
     first, rise = _level_scale(chain)
-    return np.round(first + rise * factors, 0 if chain.whole else 4)
+    return np.rint(first + rise * factors) if chain.whole else first + rise * factors
 
 
 def from_levels(chain: Chain, levels: Floats) -> tuple[Forecast, Floats]:

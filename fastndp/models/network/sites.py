@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastndp.errors import InputError
-from fastndp.models.network.names import EMPTY, sites_of
+from fastndp.models.network.names import EMPTY, places_of, sites_of
 from fastndp.support import limits
 from fastndp.support.schema import spelled
 from fastndp.support.tables import Spelling, Table
@@ -79,8 +79,7 @@ class Sites:
     def values_for(self, items: Sequence[str]) -> dict[str, np.ndarray]:
         """Each of NUMBERS, by item and site."""
         values = np.tile(self.values, (len(items), 1, 1))
-        places = {item: at for at, item in enumerate(items)}
-        rows = np.array([places.get(item, -1) for item in self.special_items.tolist()], int)
+        rows = places_of(self.special_items.tolist(), items)
         cells, given = (
             (rows[rows >= 0], self.special_sites[rows >= 0]),
             self.special_values[rows >= 0],

@@ -14,6 +14,7 @@ from fastndp_kernels.values.layers import take_gradient
 
 STAGES = ("demand", "policy", "goods", "gradient")
 _DEMAND, _POLICY, _GOODS, _GRADIENT = range(4)
+_STOCKED, _STEEPEST = range(2)  # the fields of `draws`
 
 
 class Batch(Struct):
@@ -21,12 +22,14 @@ class Batch(Struct):
     all_terms: Floats3  # [item, site, term]
     odds: Floats  # cumulative, by item
     sizes: Floats  # by which each item's cost is divided
+    steepest: Floats  # by item: the most that a unit of stock can be worth
     earliest: int  # period at which a path may begin
     latest: int
     warmup: int
     rng: Stream
     swaps: float  # the share of paths on which stores swap their sales
     noise: Singles  # to draw the signs' noise from; empty for none
+    draws: Singles3
     terms: Singles3
     frames: Singles4  # one more than the periods
     slopes: Singles4  # of two periods
@@ -69,16 +72,18 @@ def _draw_path(batch: Batch, path: int) -> None:
             batch.terms[site, term, path] = batch.all_terms[item, site, term]
     _swap_stores(batch)
     outlook.recall(seen, batch.terms, item, first, path, PATHS)
+    weight = 1 / (size * PATHS * (periods - batch.warmup))
     for step in range(periods):
         is_known = first + step < seen.stop
         sales = seen.series[item, first + step if is_known else 0]
         counts = is_known and step >= batch.warmup
-        batch.weights[step, 0, 0, path] = counts / (size * PATHS * (periods - batch.warmup))
+        batch.weights[step, 0, 0, path] = counts * weight
         for site in range(len(seen.own)):
             column = seen.own[seen.sources[site]]
             is_sale = is_known and column >= 0 and sales[column] > -np.inf
             frames[step, site, DEMAND, path] = sales[column] if is_sale else 0.0
-    batch.slopes[0, 0, 0, path] = 1.5 * uniform(batch.rng)
+    batch.draws[0, _STOCKED, path] = 1.5 * uniform(batch.rng)
+    batch.draws[0, _STEEPEST, path] = batch.steepest[item] * weight
 
 
 @inline
@@ -91,7 +96,7 @@ def _stock_up(batch: Batch) -> None:
         batch.rule.tree,
     )
     for site in range(len(tree.order)):
-        usual = get(batch.slopes[0], 0, 0) * read(seen[site], outlook.LEVEL * PATHS, frame)
+        usual = get(batch.draws, 0, _STOCKED) * read(seen[site], outlook.LEVEL * PATHS, frame)
         usual = flows.at_most(
             minimum(usual, get(terms, site, flows.CAPACITY) / tree.slots[site]),
             get(terms, site, flows.PACK),
@@ -100,6 +105,15 @@ def _stock_up(batch: Batch) -> None:
         for slot in range(tree.slots[site]):
             is_held = maximum(get(terms, site, flows.LEAD), 1.0) > slot + 0.5
             put(frame, site, STOCK + slot, where(is_held, usual, every(frame, 0)))
+
+
+@inline
+def _limit_slopes(batch: Batch, slopes: Singles3) -> None:
+    """A steep rule can multiply them period after period, while rounding keeps it from acting."""
+    most = get(batch.draws, 0, _STEEPEST)
+    for site, slots in enumerate(batch.rule.tree.slots):
+        for field in range(STOCK, STOCK + slots):
+            put(slopes, site, field, minimum(maximum(get(slopes, site, field), 0.0 - most), most))
 
 
 @kernel
@@ -137,6 +151,7 @@ def descend(batch: Batch, weights: Singles, key: int, leak: float, gradient: Sin
         flows.advance_back(tree, terms, frame, later, slopes, batch.weights[step])
         flows.allot_back(tree, terms, frame, slopes)
         policy.request_back(rule, frame, slopes, step, gradient)
+        _limit_slopes(batch, slopes)
     take_gradient(rule.stores, gradient)
     take_gradient(rule.suppliers, gradient)
     return cost
