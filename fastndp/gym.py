@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase, require_model
 from fastndp.errors import InputError
-from fastndp.models import model_classes
+from fastndp.models import FOLDERS, model_class
 from fastndp.support import limits
 from fastndp.support.schema import PositiveCount, Schema, named_errors
 from fastndp_kernels.engine import actions
@@ -218,7 +218,7 @@ def make(model: ModelBase, **options: Any) -> Environment:
 
 def _from_keys(name: str, **keys: Any) -> Environment:
     options = {option: keys.pop(option) for option in _Options.model_fields if option in keys}
-    return Environment(model_classes()[name](**keys), **options)
+    return Environment(model_class(name)(**keys), **options)
 
 
 def _yield_to_time_limit(env: Any) -> Any:
@@ -230,9 +230,9 @@ def _yield_to_time_limit(env: Any) -> Any:
 
 _WRAPPERS = (WrapperSpec("YieldToTimeLimit", "fastndp.gym:_yield_to_time_limit", {}),)
 
-for _name, _model in model_classes().items():
+for _name, _folder in FOLDERS.items():
     gymnasium.register(
-        f"fastndp/{_model.__name__}-v0",
+        f"fastndp/{_folder.MODEL}-v0",
         "fastndp.gym:_from_keys",
         kwargs={"name": _name},
         additional_wrappers=_WRAPPERS,

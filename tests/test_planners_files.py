@@ -95,6 +95,7 @@ def test_frames_workbooks_and_other_names(tmp_path):
     clean = shops(SOLD, columns=columns).keys()
     for sites, sales in (
         (pd.DataFrame(SHOPS), frame),
+        (pd.DataFrame(SHOPS).convert_dtypes(), frame.convert_dtypes()),
         (tmp_path / "book.xlsx", tmp_path / "book.xlsx"),
         (SHOPS, tmp_path / "sales.csv.gz"),
     ):
@@ -157,6 +158,19 @@ def with_row(*row):
 def test_doubt_is_an_error_that_names_the_cause(content, message, tmp_path):
     with pytest.raises(fastndp.InputError, match=message):
         read(content, tmp_path)
+
+
+def test_a_mistyped_name_for_a_column_is_not_ignored(tmp_path):
+    content = text(header=["date", "site", "Artikel", "quantity"])
+    with pytest.raises(fastndp.InputError, match="'Artikel' the item"):
+        read(content, tmp_path, columns={"item": "Artikl"})
+    assert read(text(), tmp_path, columns={"item": ""}).items == [""]
+
+
+def test_a_formulas_error_is_no_empty_cell(tmp_path):
+    pd.DataFrame(SHOPS).assign(capacity=[9, "#DIV/0!", 9]).to_excel(tmp_path / "a.xlsx")
+    with pytest.raises(fastndp.InputError, match=r"row 3: capacity .* is not a number"):
+        shops(sites=tmp_path / "a.xlsx")
 
 
 def test_a_week_out_of_step_is_named():
@@ -246,6 +260,7 @@ def test_new_items_and_gaps(run, caplog):
         ([*STOCK, STOCK[1]], None, "row 7: the stock of '007' is listed twice"),
         ([STOCK[1] | {"due_1": 2}, STOCK[0], STOCK[2]], None, "row 1: due_1 must be 0"),
         ([STOCK[0] | {"on_hand": -1}], None, "row 1: on_hand '-1' must not be negative"),
+        ([{"site": "depot", "on_hand": 1, "Due in 1": 5}], None, "'Due in 1' the due_1"),
         ([{"site": "depot", "on_hand": 1}], None, "names no item"),
         (STOCK, rows_of(demand(7)[:1], 200), "no row for the item 'jam'"),
         (STOCK, rows_of(demand(7)[..., :1], 200), "no row for the site 'Köln'"),

@@ -215,8 +215,7 @@ def test_the_report_is_the_backtests(run):
     )
     assert report["parts"]["fill rate"] == pytest.approx(1 - 30 * lost / demand()[:, 170:].sum())
     assert report["parts"]["fill rate"] > 0.93 and report["history"]["test_from"] == "2023-06-21"
-    with pytest.raises(fastndp.InputError, match="paths: leave it out"):
-        run.evaluate(paths=5)
+    assert run.evaluate(paths=5, seed=3)["cost"] == report["cost"]
 
 
 def test_errors_allow_for_correlation_in_time():
@@ -294,6 +293,7 @@ def test_sweeps_profiles_and_environments(run):
             "lost-sales|discount",
         ),
         (lambda: fastndp.solve(tree()), "too many allocations"),
+        (lambda: fastndp.rollout(tree(), lambda state: [0] * 7), "too many controls"),
         (lambda: tree(correlation=-0.5), "opposed"),
         (lambda: tree(demand="poisson"), "Poisson demand cannot"),
         (lambda: tree({"a": {"demand_mean": None}}), "'a' has no customers and no demand_mean"),

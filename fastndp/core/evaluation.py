@@ -182,8 +182,8 @@ def measure(
 ) -> Evaluation:
     """Sizes that neither `paths` nor the request fixes are set from how the system behaves."""
     if replay := model.replay("test"):
-        for name in (name for name in ("paths", "steps", "discount") if getattr(request, name)):
-            raise InputError(f"{name}: leave it out, since this model replays its test period")
+        if request.discount:
+            raise InputError("discount: leave it out, since a backtest gives the average cost")
         backtest = Backtest(model, policy, replay)
         sample = backtest(0, replay.paths, backtest.window, label="backtesting")
         return _evaluation(model, policy, sample, backtest.window)
@@ -284,6 +284,7 @@ def evaluate(
         By default 100 paths or 2,000 episodes, and more if those are short or have a heavy tail.
     steps : int, optional
         Of a path after its warm-up, or the most of an episode. By default, as the system needs.
+        A model with a history ignores these two and the seed, and replays its whole test period.
     discount : float, optional
         Gives the discounted cost from the start, in place of the average or the total.
     threads : int, optional

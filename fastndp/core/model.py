@@ -56,6 +56,7 @@ class ModelBase(Shapes):
     """
 
     episodic: ClassVar[bool] = False
+    lists_controls: ClassVar[bool] = True  # False if there are too many, and it gives `pathwise`
     reward_name: ClassVar[str | None] = None  # if set, users see minus the cost under this name
     default_summary: ClassVar[str | None] = None  # for a model whose own layout suits no features
     if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fastndp.methods.memory import Memory, same_names
+from fastndp.methods.memory import Arrays, Memory, same_names
 from fastndp.support.schema import Fraction, Positive, PositiveCount, Schema, key
 from fastndp.values.features.base import spreads
 from fastndp.values.neural import NeuralValue
@@ -16,7 +16,6 @@ from fastndp_kernels.lowlevel.arrays import Floats, Floats2, round_up, zeros
 from fastndp_kernels.values import network
 from fastndp_kernels.values.dense import ROWS
 
-Arrays = dict[str, np.ndarray]
 _KEPT = 0.8  # of the means and spreads, from round to round
 _BATCH = 128
 _MEASURED_ROWS = 512

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+Arrays = dict[str, np.ndarray]
+
 
 class Memory:
     """The fields of some structs that a checkpoint keeps, each under its key in the file."""
@@ -12,7 +14,7 @@ class Memory:
     def __init__(self, *groups: tuple[Any, dict[str, str]]) -> None:
         self.groups = groups
 
-    def read(self) -> dict[str, np.ndarray]:
+    def read(self) -> Arrays:
         return {
             key: np.array(getattr(struct, field))
             for struct, fields in self.groups

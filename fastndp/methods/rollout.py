@@ -24,6 +24,8 @@ class RolloutSettings(Schema):
     base: Literal["baseline", "trained"] = key("baseline", "the policy to improve on")
 
     def check(self, model: ModelBase) -> None:
+        if self.horizon and not model.lists_controls:
+            raise InputError(f"rollout: a {model.name} has too many controls to try them all")
         steps = self.horizon * self.samples * model.layout.max_candidates
         if steps > _MOST_STEPS:
             raise InputError(

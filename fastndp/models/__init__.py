@@ -9,25 +9,24 @@ from typing import Any
 
 from fastndp.models.benchmarks import NAMES
 
-_FOLDERS = [
-    import_module(f"fastndp.models.{name}")
-    for name in ("retailer", "lost_sales", "machines", "tetris", "network")
-]
-
-HOMES = {folder.MODEL: f"{folder.__name__}.model" for folder in _FOLDERS}
+FOLDERS = {  # by the `name` that selects each
+    name: import_module(f"fastndp.models.{name.replace('-', '_')}")
+    for name in ("retailer", "lost-sales", "machines", "tetris", "network")
+}
+HOMES = {folder.MODEL: f"{folder.__name__}.model" for folder in FOLDERS.values()}
 PRESETS: dict[str, dict[str, Any]] = {
-    name: table for folder in _FOLDERS for name, table in folder.PRESETS.items()
+    name: table for folder in FOLDERS.values() for name, table in folder.PRESETS.items()
 } | {name: {"model": {"name": name}} for name in NAMES}
 
 
-def model_classes() -> dict[str, Any]:
-    """By the `name` that selects each."""
-    classes = (getattr(import_module(home), name) for name, home in HOMES.items())
-    return {each.model_fields["name"].default: each for each in classes}
+def model_class(name: str) -> Any:
+    """Only that model's code is imported."""
+    folder = FOLDERS[name]
+    return getattr(import_module(HOMES[folder.MODEL]), folder.MODEL)
 
 
 def feature_kinds() -> list[Any]:
-    places = [f"{each.__name__}.{kind}" for each in _FOLDERS for kind in each.FEATURES]
+    places = [f"{each.__name__}.{kind}" for each in FOLDERS.values() for kind in each.FEATURES]
     return [
         getattr(import_module(home), name) for home, _, name in (p.rpartition(".") for p in places)
     ]

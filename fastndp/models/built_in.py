@@ -16,7 +16,7 @@ from fastndp.core.simulation import random_walk
 from fastndp.core.summary import CompiledSummary, Summary
 from fastndp.core.usercode import fingerprint
 from fastndp.errors import InputError
-from fastndp.models import model_classes
+from fastndp.models import FOLDERS, model_class
 from fastndp.models.benchmarks import NAMES
 from fastndp.support.schema import Schema, named_errors, spelled, unknown
 from fastndp_kernels.engine.actions import ActionRule
@@ -112,7 +112,7 @@ class BuiltIn(Schema, ModelBase):
 
 def built_in(keys: Mapping[str, Any], data: Mapping[str, np.ndarray] | None = None) -> ModelBase:
     """The model that a `[model]` table describes."""
-    classes: dict[str, Any] = model_classes() | dict.fromkeys(NAMES)
+    classes = [*FOLDERS, *NAMES]
     name = spelled(keys.get("name"), classes)
     if name is None:
         raise InputError(f"model.name: is required; choose from {', '.join(classes)}")
@@ -122,7 +122,7 @@ def built_in(keys: Mapping[str, Any], data: Mapping[str, np.ndarray] | None = No
         from fastndp.models.shipped import benchmark  # only when it is wanted
 
         return benchmark(**keys)
-    return classes[name].restored(keys, data or {})
+    return model_class(name).restored(keys, data or {})
 
 
 def dynamics_of(start: Any, step: Any, params: Any) -> Dynamics:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.training.record import Arrays, Record
+from fastndp.methods.memory import Arrays
+from fastndp.training.record import Record
 
 _PANEL = 16  # rows, in which `lspe` kept its matrices
 _SUMS = "a gram b trace traces differences phis held count inherited unsolved"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fastndp.training.record import Arrays, Record
+from fastndp.methods.memory import Arrays
+from fastndp.training.record import Record
 
 _ARRAYS = {
     "baseline/levels": "levels",

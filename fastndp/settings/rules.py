@@ -33,7 +33,7 @@ def _neural_rules(settings: Settings) -> dict[str, Any]:
 def _require_gradient_fit(model: ModelBase, settings: Settings) -> None:
     """Where a policy network gives the one candidate, a value has nothing to choose between."""
     is_direct = [isinstance(each, PolicyNetwork) for each in settings.features]
-    is_needed = bool(model.pathwise(model.first_levels(), 0, PolicyNetwork()))
+    is_needed = not model.lists_controls
     if not (any(is_direct) or is_needed or isinstance(settings.learner, Gradient)):
         return
     if is_direct != [True] or not isinstance(settings.learner, Gradient):

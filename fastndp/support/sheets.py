@@ -40,7 +40,8 @@ def _sheet_rows(book: Any, title: str, path: Path) -> Iterator[Row]:
     """A cell that is merged downwards counts for each of its rows."""
     has_merges = path.suffix.lower() != ".ods"
     sheet = book.get_sheet_by_name(title, load_merged_cells=has_merges)
-    rows = sheet.to_python(skip_empty_area=False)
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [[getattr(cell, "value", cell) for cell in row] for row in cells]  # such as #DIV/0!
     for (top, column), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]

@@ -3,13 +3,11 @@
 A column is kept as its distinct cells and a code for each row, so each spelling is parsed once.
 """
 
-import difflib
 import itertools
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
@@ -19,21 +17,12 @@ import numpy as np
 
 from fastndp.errors import InputError
 from fastndp.support import cells, limits
+from fastndp.support.headers import Form, Headers, Spelling
 from fastndp.support.progress import bar
 from fastndp.support.sheets import Row, Sheet, open_sheet
 
 _CHUNK = 512  # rows: few enough that they stay in the cache, and are never swept as garbage
 _FRAME_CHUNK = 2**16
-_OTHER_NAMES = {"item": ("product", "sku", "article", "material", "itemid", "productid")}
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """What a user has said of their files."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)  # their name for each of ours
-    decimal: str | None = None
-    date_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,13 +56,13 @@ class _Coder:
         return Column(values, np.concatenate(self._chunks))
 
 
-def _plain(name: Any) -> str:
-    return re.sub(r"[\W_]", "", cells.text(name)).casefold()
-
-
 def _frame_column(where: str, given: Any, is_numeric: bool) -> Column:
-    if is_numeric and np.asarray(given[:1]).dtype.kind in "iuf" and not isinstance(given, list):
-        return Column(np.asarray(given), None)
+    if (
+        is_numeric
+        and not isinstance(given, list)
+        and (whole := np.asarray(given)).dtype.kind in "iuf"
+    ):
+        return Column(whole, None)
     coder = _Coder(where)
     for first in range(0, len(given), _FRAME_CHUNK):
         part = given[first : first + _FRAME_CHUNK]
@@ -88,72 +77,24 @@ def _frame_column(where: str, given: Any, is_numeric: bool) -> Column:
 
 
 class Table:
-    """Has those of the `required` and `optional` columns that the source has. `numeric` names
-    those that hold numbers. Rows are counted from 0 here, and as the user sees them in errors.
-    """
+    """Rows are counted from 0 here, and as the user sees them in errors."""
 
-    def __init__(
-        self,
-        name: str,
-        source: Any,
-        required: Sequence[str],
-        optional: Sequence[str],
-        numeric: Sequence[str],
-        spelling: Spelling,
-    ) -> None:
-        self.title, self._first_row, self._separator = name, 1, ""
-        self._required, self._numeric, self.spelling = required, numeric, spelling
-        self._ours = {_plain(each): each for each in (*required, *optional)}
-        self._theirs = {
-            _plain(spelling.columns.get(each, each)): each for each in self._ours.values()
-        }
+    def __init__(self, form: Form, source: Any, spelling: Spelling) -> None:
+        self.title, self._first_row, self._separator = form.name, 1, ""
+        self._form, self.spelling = form, spelling
+        self._headers = Headers(form, spelling.columns)
         self._columns: dict[str, Column] = {}
         if isinstance(source, str | os.PathLike):
-            self.title = f"{name} ({Path(source).name})"
-            with open_sheet(Path(source).expanduser(), name, self._likeness) as sheet:
+            self.title = f"{form.name} ({Path(source).name})"
+            with open_sheet(Path(source).expanduser(), form.name, self._headers.likeness) as sheet:
                 self._read_sheet(sheet)
         else:
             self._read_frame(source)
-        self.filled: Any = np.zeros(len(self._columns[required[0]]), np.bool_)
+        self.filled: Any = np.zeros(len(self._columns[form.required[0]]), np.bool_)
         for column in self._columns.values():
             self.filled |= self._map(column, lambda cell: bool(cells.text(cell)), bool)[:]
         if not self.filled.any():
             raise InputError(f"{self.title}: it has no rows")
-
-    def _likeness(self, row: Row) -> int:
-        return len(
-            {self._theirs.get(name, self._ours.get(name)) for name in map(_plain, row)} - {None}
-        )
-
-    def _places(self, header: Row) -> dict[str, int]:
-        names, places = list(map(_plain, header)), {}
-        for known in (self._ours, self._theirs):
-            for name, ours in known.items():
-                if name and name in names and self._theirs.get(name, ours) == ours:
-                    places[ours] = names.index(name)
-                if name and names.count(name) > 1:
-                    raise InputError(f"{self.title}: it has two columns called {ours!r}")
-        places = {k: at for k, at in places.items() if self.spelling.columns.get(k) != ""}
-        others = {name: header[at] for at, name in enumerate(names) if at not in places.values()}
-        for ours in (each for each in self._ours.values() if each not in places):
-            theirs = self.spelling.columns.get(ours)
-            like = difflib.get_close_matches(
-                _plain(ours), others.keys() - self._ours.keys(), 1, 0.85
-            )
-            like += [name for name in _OTHER_NAMES.get(ours, ()) if name in others]
-            hint = f"model.columns.{ours}={others[like[0]] if like else 'NAME'}"
-            if ours in self._required:
-                shown = ", ".join(filter(None, map(cells.text, header))) or "none"
-                raise InputError(
-                    f"{self.title}: it has no column {theirs or ours!r}. Its columns are: "
-                    f"{shown:.300}. If one of them is that, set {hint}"
-                )
-            if like and theirs is None:
-                raise InputError(
-                    f"{self.title}: is the column {others[like[0]]!r} the {ours}? If so, set "
-                    f'{hint}; if not, set model.columns.{ours}=""'
-                )
-        return places
 
     def _even(self, rows: list[Row], width: int, first: int) -> Iterator[Row]:
         for at, row in enumerate(rows):
@@ -162,7 +103,7 @@ class Table:
             yield [*row, *[""] * width][:width]
 
     def _read_sheet(self, sheet: Sheet) -> None:
-        places, count = self._places(sheet.header), 0
+        places, count = self._headers.places(self.title, sheet.header), 0
         self._first_row, self._separator = sheet.header_row + 1, sheet.separator
         width = max(at for at, name in enumerate(sheet.header) if cells.text(name)) + 1
         coders = {name: _Coder(f"{self.title}, {name}") for name in places}
@@ -183,14 +124,16 @@ class Table:
 
     def _read_frame(self, source: Any) -> None:
         if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
-            header = dict.fromkeys(name for row in source for name in row) or self._required
+            header = dict.fromkeys(name for row in source for name in row) or self._form.required
             source = {name: [row.get(name) for row in source] for name in header}
         if not (isinstance(source, Mapping) or hasattr(source, "columns")):
             raise InputError(
                 f"{self.title}: should be a path, a frame or a list of dicts, not {source!r:.60}"
             )
         names = list(source if isinstance(source, Mapping) else source.columns)
-        given = {name: source[names[at]] for name, at in self._places(names).items()}
+        given = {
+            name: source[names[at]] for name, at in self._headers.places(self.title, names).items()
+        }
         if (
             any(np.isscalar(each) for each in given.values())
             or len(set(map(len, given.values()))) > 1
@@ -199,7 +142,7 @@ class Table:
         for name, each in given.items():
             self._require_few(len(each))
             self._columns[name] = _frame_column(
-                f"{self.title}, {name}", each, name in self._numeric
+                f"{self.title}, {name}", each, name in self._form.numeric
             )
 
     def __contains__(self, name: str) -> bool:
@@ -250,7 +193,7 @@ class Table:
 
     @cached_property
     def _readings(self) -> dict[str, Column]:
-        coded = (name for name in self._numeric if self._column(name).codes is not None)
+        coded = (name for name in self._form.numeric if self._column(name).codes is not None)
         return {name: self._map(self._column(name), cells.numbers, object) for name in coded}
 
     def _chosen(

@@ -6,9 +6,8 @@ import numpy as np
 
 from fastndp.core.operations import Operations
 from fastndp.methods.descent import Descent
-from fastndp.methods.memory import Memory
+from fastndp.methods.memory import Arrays, Memory
 from fastndp.training.learning import Learning
-from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.values.direct import DirectPolicy
 from fastndp_kernels.lowlevel.arrays import Floats

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.training.record import Arrays
+from fastndp.methods.memory import Arrays
 
 
 class History:

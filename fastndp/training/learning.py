@@ -8,11 +8,10 @@ import numpy as np
 
 from fastndp.core.operations import Operations
 from fastndp.errors import DivergedError
-from fastndp.methods.memory import Memory
+from fastndp.methods.memory import Arrays, Memory
 from fastndp.support.progress import bar
 from fastndp.training.history import History
 from fastndp.training.pilot import run_pilot
-from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.training.validation import Validation
 from fastndp_kernels.engine.loop import STAGES

@@ -7,11 +7,10 @@ from fastndp.core.failures import kernel_errors
 from fastndp.core.operations import Operations
 from fastndp.core.simulation import Pace, new_simulation
 from fastndp.methods.learners import Prior
-from fastndp.methods.memory import Memory, same_names
+from fastndp.methods.memory import Arrays, Memory, same_names
 from fastndp.training.learning import Learning
 from fastndp.training.operations import count_operations
 from fastndp.training.pilot import new_learning
-from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.values.linear import LinearValue
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant

@@ -15,10 +15,9 @@ import numpy as np
 from fastndp.core.operations import Operations
 from fastndp.methods import actors
 from fastndp.methods.adam import Fit
-from fastndp.methods.memory import Memory
+from fastndp.methods.memory import Arrays, Memory
 from fastndp.support.progress import bar, thread_count
 from fastndp.training.learning import Learning
-from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp.values.neural import NeuralValue
 from fastndp_kernels.engine.loop import UPDATE

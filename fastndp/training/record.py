@@ -3,11 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from fastndp.methods.memory import Arrays
 from fastndp.settings.tables import Settings
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass

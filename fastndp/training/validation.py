@@ -8,8 +8,8 @@ import numpy as np
 from fastndp.core.estimate import Estimate
 from fastndp.core.sampling import UNFINISHED, Sampler, score_of
 from fastndp.core.timescale import working_timescale
+from fastndp.methods.memory import Arrays
 from fastndp.training.history import History
-from fastndp.training.record import Arrays
 from fastndp.training.state import Training
 from fastndp_kernels.lowlevel.arrays import Floats
 

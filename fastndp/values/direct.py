@@ -31,7 +31,7 @@ class PolicyNetwork(Schema):
         return True
 
     def check(self, model: ModelBase) -> None:
-        if not model.pathwise(model.first_levels(), 0, self):
+        if model.lists_controls:
             raise InputError(f"features.kind: {model.name} has no gradient, which policy needs")
 
 

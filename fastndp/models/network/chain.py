@@ -59,7 +59,9 @@ class Chain:
             return self.demand.means > 0
         assert self.history
         has_cost = ~np.isnan(self.sites.column("shortage_cost")) | (self.sites.customers == 0)
-        sold = [self.history.demand[..., at].any() for at in np.flatnonzero(~has_cost)]
+        sold = [
+            np.nan_to_num(self.history.demand[..., at]).any() for at in np.flatnonzero(~has_cost)
+        ]
         has_cost[~has_cost] = sold  # rows of zeros do not make a warehouse a shop
         return self.history.is_listed & has_cost
 

@@ -42,8 +42,8 @@ def _on_a_history(sites: int, a_step: int, sales: int) -> dict[str, Any]:
 def defaults_of(course: Course) -> dict[str, Any]:
     chain, a_step = course.model.chain, _PATHS * course.steps
     if chain.history:
-        sales = len(chain.items) * course.stop * int(chain.sells.sum())
-        sized = _on_a_history(len(chain.sites), a_step, sales)
+        sales = np.count_nonzero(course.sizes) * course.stop * int(chain.sells.sum())
+        sized = _on_a_history(len(chain.sites), a_step, int(sales))
     else:
         sized = _under_a_law(len(chain.sites), a_step)
     usual: dict[str, Any] = {

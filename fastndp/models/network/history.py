@@ -8,13 +8,19 @@ import numpy as np
 
 from fastndp.errors import InputError
 from fastndp.models.network.calendar import Calendar, calendar_of
-from fastndp.models.network.names import items_of, sites_of
+from fastndp.models.network.names import LIKE_AN_ITEM, items_of, sites_of
 from fastndp.models.network.stockouts import restore_demand
 from fastndp.support import limits
-from fastndp.support.tables import Spelling, Table
+from fastndp.support.headers import Form, Spelling
+from fastndp.support.tables import Table
 
-_REQUIRED, _OPTIONAL = ("date", "site", "quantity"), ("item", "stockout")
-COLUMNS = (*_REQUIRED, *_OPTIONAL)
+FORM = Form(
+    "sales",
+    required=("date", "site", "quantity"),
+    optional=("item", "stockout"),
+    numeric=("quantity",),
+    lookalikes={**LIKE_AN_ITEM, "stockout": "outofstock|oos|soldout|stockedout|censored"},
+)
 _CHUNK = 2**20  # rows
 _MISSED = 10  # usual sales, without which a table must have left something out
 
@@ -68,7 +74,7 @@ class _Rows:
     def __init__(
         self, source: Any, spelling: Spelling, sites: list[str], past: History | None
     ) -> None:
-        self.table = table = Table("sales", source, _REQUIRED, _OPTIONAL, ["quantity"], spelling)
+        self.table = table = Table(FORM, source, spelling)
         dates, self.date_order = table.dates("date", past.date_order if past else None)
         self.calendar = past.calendar if past else calendar_of(table, dates)
         self.items, item = items_of(table, past.items if past else [])

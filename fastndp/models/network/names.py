@@ -10,6 +10,7 @@ from fastndp.support.schema import unknown
 from fastndp.support.tables import Column, Table
 
 EMPTY, UNKNOWN = -1, -2
+LIKE_AN_ITEM = {"item": "(item|product|sku|article|material)(id|code|name|no|nr|nbr|number)?"}
 
 
 def _typed(name: str) -> str:

@@ -10,13 +10,21 @@ from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.models.network.chain import Chain
 from fastndp.models.network.history import continued
-from fastndp.models.network.names import items_of, places_of, sites_of
+from fastndp.models.network.names import LIKE_AN_ITEM, items_of, places_of, sites_of
 from fastndp.support import limits
+from fastndp.support.headers import Form, Spelling
 from fastndp.support.progress import logger
-from fastndp.support.tables import Spelling, Table
+from fastndp.support.tables import Table
 from fastndp_kernels.models.network import dynamics, flows
 
 COLUMNS = ("on_hand", *(f"due_{slot}" for slot in range(1, limits.DELAY + 1)))
+FORM = Form(
+    "stock",
+    required=("site", "on_hand"),
+    optional=("item", *COLUMNS[1:]),
+    numeric=COLUMNS,
+    lookalikes=LIKE_AN_ITEM | {"due_1": r"due\D*\d*|onorder|intransit"},
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class _Stock:
 
 
 def _read_stock(source: Any, spelling: Spelling, chain: Chain) -> _Stock:
-    table = Table("stock", source, ("site", "on_hand"), ("item", *COLUMNS[1:]), COLUMNS, spelling)
+    table = Table(FORM, source, spelling)
     names, filled = chain.sites.names.tolist(), np.flatnonzero(table.filled)
     items, item = items_of(table, chain.items)
     if chain.items == [""] and len(items) > 1:

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastndp.errors import InputError
-from fastndp.models.network.names import EMPTY, places_of, sites_of
+from fastndp.models.network.names import EMPTY, LIKE_AN_ITEM, places_of, sites_of
 from fastndp.support import limits
+from fastndp.support.headers import Form, Spelling
 from fastndp.support.schema import spelled
-from fastndp.support.tables import Spelling, Table
+from fastndp.support.tables import Table
 
 LAWS = ("normal", "poisson", "negative-binomial")
 _MOST = {
@@ -25,8 +26,17 @@ _MOST = {
     "demand_std": limits.CAPACITY,
 }
 NUMBERS = tuple(_MOST)
-_REQUIRED, _TEXTS = ("site", "lead_time", "holding_cost"), ("supplier", "item", "demand")
-COLUMNS = ("site", *_TEXTS, *NUMBERS)
+FORM = Form(
+    "sites",
+    required=("site", "lead_time", "holding_cost"),
+    optional=("supplier", "item", "demand", *NUMBERS),
+    numeric=NUMBERS,
+    lookalikes={
+        **LIKE_AN_ITEM,
+        "supplier": "parent|source|suppliedby|supplier.*",
+        "pack_size": "(case)?pack|casesize",
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,7 @@ def _is_first(keys: list[Any]) -> np.ndarray:
 
 
 def read_sites(source: Any, spelling: Spelling) -> Sites:
-    table = Table("sites", source, _REQUIRED, COLUMNS, NUMBERS, spelling)
+    table = Table(FORM, source, spelling)
     table.require("site", table.texts("site").values != "", "")
     sites, items = table.texts("site")[:], table.texts("item")[:]
     usual, special = (np.flatnonzero(table.filled & each) for each in (items == "", items != ""))
@@ -129,7 +139,7 @@ def read_sites(source: Any, spelling: Spelling) -> Sites:
     )
     _require_each(table, special, is_same, "an item cannot have another supplier than its site's")
     values = np.column_stack([_numbers(table, name) for name in NUMBERS]).astype(float)
-    for name in _REQUIRED[1:]:
+    for name in FORM.required[1:]:
         _require_each(
             table, usual, ~np.isnan(values[usual, NUMBERS.index(name)]), f"its {name} is empty"
         )
