@@ -16,6 +16,7 @@ from fastndp.core.simulation import stream_key
 from fastndp_kernels.lowlevel.arrays import Floats3
 
 LONGEST_MEMORY = 100_000
+PATIENCE = LONGEST_MEMORY // 4  # for the timescale of a policy that is only compared with others
 LONGEST_EPISODE = 2**22
 _WARMUP_MEMORIES = 6
 _PATHS = 32
@@ -109,5 +110,5 @@ def timescale_of(model: ModelBase, policy: Policy, longest: int = LONGEST_MEMORY
 
 def working_timescale(model: ModelBase, policy: Policy) -> int:
     """For comparing policies like this one, with less patience and never a failure."""
-    found = timescale_of(model, policy, LONGEST_MEMORY // 4)
+    found = timescale_of(model, policy, PATIENCE)
     return 1024 if found is None else found

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastndp.core.policy import Policy
-from fastndp.core.timescale import timescale_of
+from fastndp.core.timescale import PATIENCE, timescale_of
 from fastndp.errors import DivergedError
 from fastndp.settings.merging import merge
 from fastndp.settings.tables import Settings, validated
@@ -27,7 +27,7 @@ _NOISY_WINNER = 1.75  # a network whose targets are sampled
 _TRIAL_TRANSITIONS = 0.125  # of those that are given
 _SLOW = 500  # the timescale from which returns must be long
 _USUAL, _SLOWEST = 1000, 8192  # work grows with the timescale between these
-_PATIENCE = 4096  # the longest timescale that is sought without a baseline
+_SOUGHT = 4096  # the longest timescale of a contender that is sought
 # Head starts, as shares of the cost. More work helps a network far more than the others.
 _NEURAL_START, _LONG_START = 0.1, 0.2
 _TOLERANCE = 2e-3
@@ -79,10 +79,11 @@ def _trial(parent: Training, settings: Settings, work: float) -> _Trial:
 
 
 def _measure_timescale(parent: Training, policy: Policy) -> None:
-    """Without a baseline, it is that of the best policy so far."""
-    if not parent.baseline:
-        found = timescale_of(parent.model, policy, _PATIENCE)
-        parent.record.timescale = _PATIENCE if found is None else found
+    """Without a baseline that was seen to settle, it is that of the best policy so far."""
+    model, baseline = parent.model, parent.baseline
+    if not baseline or (not model.episodic and timescale_of(model, baseline, PATIENCE) is None):
+        found = timescale_of(model, policy, _SOUGHT)
+        parent.record.timescale = _SOUGHT if found is None else found
 
 
 def _work(parent: Training) -> float:
