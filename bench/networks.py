@@ -184,7 +184,7 @@ def _made_up(folder: Path, items: int, stores: int, days: int) -> None:
 def sizes(data: Path, seeds: list[int]) -> Iterator[str]:
     """From command to result, the reading of the files included."""
     yield header("items × stores × days", "saving, %", "`train`", "most memory", "`decide`")
-    for size in ((1, 3, 730), (50, 20, 730), (1000, 100, 1095)):
+    for size in ((1, 1, 30), (1, 3, 730), (50, 20, 730), (1000, 100, 1095)):  # the first compiles
         with tempfile.TemporaryDirectory() as name:
             _made_up(Path(name), *size)
             times = []
@@ -199,7 +199,8 @@ def sizes(data: Path, seeds: list[int]) -> Iterator[str]:
             report = fastndp.load(Path(name, "run")).report
         memory = f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.1f} GB"
         saving = with_error(100 * report["saving"], 100 * report["saving_se"])
-        yield row(" × ".join(f"{each:,}" for each in size), saving, times[0], memory, times[1])
+        if size[1] > 1:
+            yield row(" × ".join(f"{each:,}" for each in size), saving, times[0], memory, times[1])
 
 
 def jax(data: Path, seeds: list[int]) -> Iterator[str]:

@@ -255,8 +255,8 @@ def test_threads_and_checkpoints_change_no_bit(run, tmp_path):
     assert fastndp.resume(tmp_path, transitions=run.transitions + 5000).finished
     assert len(fastndp.load(tmp_path).plot(tmp_path, over=["jam", "Köln"])) == 3
     assert pickle.loads(pickle.dumps(run)).evaluate()["cost"] == run.report["cost"]
-    (tmp_path / "model.npz").unlink()
-    with pytest.raises(fastndp.InputError, match=r"model\.npz"):
+    (tmp_path / "fastndp-data.npz").unlink()
+    with pytest.raises(fastndp.InputError, match=r"data\.npz"):
         fastndp.load(tmp_path)
 
 
@@ -319,3 +319,19 @@ def test_slopes_stay_finite_under_a_steep_rule():
     family, weights = shaken(model)
     family.batch()(30 * weights, 1, 0.5, gradient := np.zeros_like(weights))
     assert 0 < np.abs(gradient).max() < 1e12
+
+
+@pytest.mark.parametrize(("step", "periods", "lead"), [(1, 800, 2), (7, 160, 2), (28, 80, 15)])
+def test_earlier_years_show_no_later_sales(step, periods, lead):
+    """Not even when goods take over a year to come."""
+    sold, traces = demand(periods) + 1, []
+    for factor in (1, 9):
+        sales = rows_of(
+            sold * np.where(np.arange(periods) < periods - 5, 1, factor)[:, None], 0, step
+        )
+        model = shops(sites=[SHOPS[0] | {"lead_time": lead}, *SHOPS[1:]], sales=sales)
+        family, weights = shaken(model)
+        trace = fastndp.simulate(model, family.policy(weights, "shaken"), paths=2, steps=200)
+        traces.append(trace.actions[:, : trace.lengths[0]])
+    np.testing.assert_array_equal(traces[0][:, :-4], traces[1][:, :-4])
+    assert (traces[0][:, -4:] != traces[1][:, -4:]).any()

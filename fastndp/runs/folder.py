@@ -17,7 +17,7 @@ from fastndp.training.record import Record
 FORMAT = 2
 DESCRIPTION, CHECKPOINT, REPORT = "run.json", "checkpoint.npz", "report.json"
 EXTENSION = "extension.npz"  # a longer run under way, beside the finished one
-DATA = "model.npz"  # if the model has any
+DATA = "fastndp-data.npz"  # if the model has any
 FIGURES = ("weights", "learning", "policy")
 _DESCRIPTION_KEYS = "format model code reward_name given_policy settings versions machine"
 _READERS = {1: format_1.read, 2: format_2.read}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastndp.models.network.learning import Course
+from fastndp.models.network.course import Course
 
 _PATHS = 32
 # Work is counted in periods of a site.

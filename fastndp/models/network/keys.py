@@ -157,9 +157,9 @@ class NetworkKeys(BuiltIn):
             tables = {name: kinds[name].restored(data) for name in digests}
         except KeyError:
             raise InputError(
-                "model: its tables are missing; a run keeps them in model.npz"
+                "model: its tables are missing; a run keeps them in fastndp-data.npz"
             ) from None
         found = cls(**{**keys, **tables})
         if any(found._digest(name) != digest for name, digest in digests.items()):
-            raise InputError("model: the tables in model.npz are not those of this run")
+            raise InputError("model: the tables in fastndp-data.npz are not those of this run")
         return found

@@ -13,7 +13,8 @@ from fastndp.core.model import Spaces, Timeline
 from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.models.built_in import dynamics_of
-from fastndp.models.network import learning, measures, orders, policies
+from fastndp.models.network import learning, measures, orders, policies, tuning
+from fastndp.models.network.course import Course
 from fastndp.models.network.defaults import defaults_of
 from fastndp.models.network.keys import NetworkKeys
 from fastndp.models.network.laws import Demand
@@ -199,7 +200,7 @@ class Network(NetworkKeys):
         return policies.levels_of(self.chain, Forecast(), np.zeros(len(self.sites)))
 
     def tuned_levels(self, seed: int) -> Floats:
-        return learning.tuned_levels(learning.Course(self, seed))
+        return tuning.tuned_levels(Course(self, seed))
 
     def baseline(self, levels: ArrayLike) -> Policy:
         forecast, factors = policies.from_levels(self.chain, np.asarray(levels, float))
@@ -210,12 +211,10 @@ class Network(NetworkKeys):
 
     def pathwise(self, levels: Floats, seed: int, network: Any) -> learning.Rules:
         forecast, factors = policies.from_levels(self.chain, levels)
-        return learning.Rules(
-            learning.Course(self, seed), Design(self.chain, forecast, network), factors
-        )
+        return learning.Rules(Course(self, seed), Design(self.chain, forecast, network), factors)
 
     def defaults(self) -> dict[str, Any]:
-        return defaults_of(learning.Course(self, 0))
+        return defaults_of(Course(self, 0))
 
     def with_summaries(self, **summaries: Any) -> Self:
         raise InputError("summaries: a network learns its policy directly, and has no features")

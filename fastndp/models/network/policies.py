@@ -41,7 +41,9 @@ def policy_of(model: Any, design: Design, weights: Floats, name: str, levels: An
             raise InputError("policy: it was made for other sites, or for sales of another period")
         if theirs is ours:
             return found
-        chain = replace(design.chain, history=theirs, all_sales=other.chain.all_sales)
+        chain = other.chain
+        if chain.sites is not design.chain.sites or chain.whole != design.chain.whole:
+            chain = replace(design.chain, history=theirs, all_sales=chain.all_sales)
         own_model = model.on_chain(chain)
         return policy_of(own_model, replace(design, chain=chain), weights, name, levels)
 
