@@ -4,7 +4,7 @@ import numpy as np
 
 import fastndp
 from fastndp_kernels.models.network import flows, outlook, policy
-from fastndp_kernels.values.dense import LANES
+from fastndp_kernels.values.layers import TILE
 
 KEYS = (
     "site",
@@ -124,7 +124,7 @@ def _requests(design, batch, weights, stock, step):
             wanted = sum(asked[each] for each in customers[site] if not len(customers[each]))
             moving += [shown[site][1], (stock[site][0] - wanted) / size[site] / 2]
         layers = rule.suppliers if stage else rule.stores
-        tiles = np.hstack(layers.values[step].reshape(layers.tiles, layers.rows, LANES))
+        tiles = np.hstack(layers.values[step].reshape(layers.tiles, layers.rows, TILE))
         values = tiles[: layers.inputs, 16 * rule.places[site] :][:, :16].astype(complex)
         values[: len(moving)] = _clip(np.array(moving))
         if stage:

@@ -2,7 +2,10 @@
 
 import copy
 import itertools
+import os
 import pickle
+import subprocess
+import sys
 
 import networks
 import numpy as np
@@ -335,3 +338,13 @@ def test_earlier_years_show_no_later_sales(step, periods, lead):
         traces.append(trace.actions[:, : trace.lengths[0]])
     np.testing.assert_array_equal(traces[0][:, :-4], traces[1][:, :-4])
     assert (traces[0][:, -4:] != traces[1][:, -4:]).any()
+
+
+def test_the_gradient_is_right_on_narrow_vectors():
+    """There a site's paths take more registers than a product works on."""
+    test = f"{__file__}::test_the_cost_and_its_gradient_are_the_twins[history]"
+    generic = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", test], env=generic, capture_output=True
+    )
+    assert b"1 passed" in result.stdout, result.stdout

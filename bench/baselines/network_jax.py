@@ -15,7 +15,7 @@ from fastndp.methods.descent import Descent, Gradient
 from fastndp.support.progress import working
 from fastndp.values.direct import PolicyNetwork
 from fastndp_kernels.models.network import flows, policy
-from fastndp_kernels.values.dense import LANES
+from fastndp_kernels.values.layers import TILE
 
 
 def _unit(z: Any, smoothness: float) -> Any:
@@ -47,7 +47,7 @@ def cost_function(batch: Any) -> Any:
     )
     fixed, bands = [], np.equal.outer(np.arange(policy.BANDS), rule.bands).astype(np.float32)
     for layers, count in ((rule.stores, len(lead) - 1), (rule.suppliers, 1)):
-        tiles = layers.values[0].reshape(layers.tiles, layers.rows, LANES)
+        tiles = layers.values[0].reshape(layers.tiles, layers.rows, TILE)
         fixed.append(np.hstack(tiles)[layers.moving : layers.inputs, ::16][:, :count])
 
     def clip(value: Any) -> Any:

@@ -25,8 +25,8 @@ from fastndp_kernels.models.network.flows import (
     Tree,
 )
 from fastndp_kernels.models.network.outlook import ITEM_SIGNS, OWN_SIGNS, SIGNS, Outlook
-from fastndp_kernels.values.dense import LANES, unit, unit_slope
-from fastndp_kernels.values.layers import Layers, backward, forward, inputs_at, outputs_at
+from fastndp_kernels.values.dense import unit, unit_slope
+from fastndp_kernels.values.layers import TILE, Layers, backward, forward, inputs_at, outputs_at
 
 # A frame's fields.
 UNIT = FREE
@@ -146,12 +146,12 @@ def _describe(
         left += due - where(lead > slot + 0.5, usual, zero)
         left, empty = maximum(left, 0.0), where(left < 0, slot, empty)
         band = band + due if slot and rule.bands[slot] == rule.bands[slot - 1] else due
-        write(inputs, (_BANDS + rule.bands[slot]) * LANES, _clipped(band * stretch))
+        write(inputs, (_BANDS + rule.bands[slot]) * TILE, _clipped(band * stretch))
     put(frame, site, EMPTY, empty)
-    write(inputs, _GAP * LANES, get(frame, site, SHOWN))
-    write(inputs, _AT_ARRIVAL * LANES, _clipped(left / safety))
+    write(inputs, _GAP * TILE, get(frame, site, SHOWN))
+    write(inputs, _AT_ARRIVAL * TILE, _clipped(left / safety))
     for field in range(3):
-        write(inputs, (_SHOWN + field) * LANES, get(frame, supplier, SHOWN + field))
+        write(inputs, (_SHOWN + field) * TILE, get(frame, supplier, SHOWN + field))
     room = get(terms, site, flows.CAPACITY) - usual * (lead + 1.0)
     for place, value in enumerate(
         (
@@ -165,14 +165,14 @@ def _describe(
             0.25 * _clipped(room / safety) - 2.0,
         )
     ):
-        write(inputs, (fixed + place) * LANES, _clipped(value))
+        write(inputs, (fixed + place) * TILE, _clipped(value))
     if rule.outlook.memory:
-        seen, at = rule.outlook.seen, (fixed + FIXED) * LANES
+        seen, at = rule.outlook.seen, (fixed + FIXED) * TILE
         for sign in range(OWN_SIGNS):
-            write(inputs, at + sign * LANES, _clipped(_seen(rule, frame, site, SIGNS + sign)))
+            write(inputs, at + sign * TILE, _clipped(_seen(rule, frame, site, SIGNS + sign)))
         for sign in range(ITEM_SIGNS):
             value = read(seen, ((len(seen) - 1) * seen.shape[1] + SIGNS + sign) * PATHS, frame)
-            write(inputs, at + (OWN_SIGNS + sign) * LANES, _clipped(value))
+            write(inputs, at + (OWN_SIGNS + sign) * TILE, _clipped(value))
 
 
 @inline
@@ -186,8 +186,8 @@ def _request(rule: Rule, frame: Table, site: int, stage: int, outputs: Singles) 
         _TINY,
     )
     if rule.learned:
-        order, share = read(outputs, _ORDER * LANES, frame), read(outputs, _SHARE * LANES, frame)
-        keep, corner = read(outputs, _KEEP * LANES, frame), _CORNER
+        order, share = read(outputs, _ORDER * TILE, frame), read(outputs, _SHARE * TILE, frame)
+        keep, corner = read(outputs, _KEEP * TILE, frame), _CORNER
     plain = _seen(rule, frame, site, outlook.NEXT) + gain * get(frame, site, SHORT)
     request = unit(plain / size + order, corner)
     put(frame, site, REQUEST, request * size)
@@ -211,15 +211,15 @@ def request(rule: Rule, terms: Table, frame: Table, period: int) -> None:
                 _describe(rule, terms, frame, site, inputs, layers.moving)
                 if stage:
                     slack = get(frame, site, STOCK) - get(frame, site, WANTED)
-                    write(inputs, _BELOW * LANES, get(frame, site, SHOWN + 1))
-                    write(inputs, _SLACK * LANES, _clipped(0.5 * slack / get(frame, site, UNIT)))
+                    write(inputs, _BELOW * TILE, get(frame, site, SHOWN + 1))
+                    write(inputs, _SLACK * TILE, _clipped(0.5 * slack / get(frame, site, UNIT)))
                     for field in range(1 + MESSAGES):
                         add(
                             frame, tree.supplier[site], POOL + field, get(frame, site, POOL + field)
                         )
                     for field in range(MESSAGES):
                         heard = get(frame, site, POOL + 1 + field) / get(frame, site, POOL)
-                        write(inputs, (_HEARD + field) * LANES, heard)
+                        write(inputs, (_HEARD + field) * TILE, heard)
         forward(layers, rule.weights, period)
         for site in tree.order:
             if _is_supplier(rule, site) == stage:
@@ -230,7 +230,7 @@ def request(rule: Rule, terms: Table, frame: Table, period: int) -> None:
                     add(frame, supplier, WANTED, get(frame, site, REQUEST))
                     add(frame, supplier, POOL, size)
                     for field in range(MESSAGES):
-                        message = read(outputs, (_MESSAGES + field) * LANES, frame)
+                        message = read(outputs, (_MESSAGES + field) * TILE, frame)
                         add(frame, supplier, POOL + 1 + field, size * message)
 
 
@@ -241,8 +241,8 @@ def _inside(value: Any, slope: Any) -> Any:
 
 @inline
 def _input_slope(layers: Layers, period: int, at: int, field: int, frame: Singles3) -> Any:
-    value = read(layers.values[period], at + field * LANES, frame)
-    return _inside(value, read(layers.changes, at + field * LANES, frame))
+    value = read(layers.values[period], at + field * TILE, frame)
+    return _inside(value, read(layers.changes, at + field * TILE, frame))
 
 
 @inline
@@ -263,12 +263,12 @@ def _request_back(
         in_keep = (
             get(slopes, site, KEEP) * own * unit_slope(get(frame, site, KEEP) / (own + _TINY), 4.0)
         )
-        write(changes, _ORDER * LANES, in_plain * size)
-        write(changes, _SHARE * LANES, in_share * unit_slope(get(frame, site, SHARE), 4.0))
-        write(changes, _KEEP * LANES, in_keep)
+        write(changes, _ORDER * TILE, in_plain * size)
+        write(changes, _SHARE * TILE, in_share * unit_slope(get(frame, site, SHARE), 4.0))
+        write(changes, _KEEP * TILE, in_keep)
         for field in range(MESSAGES):
             in_message = size * get(slopes, supplier, POOL + 1 + field) * (1 - stage)
-            write(changes, (_MESSAGES + field) * LANES, in_message)
+            write(changes, (_MESSAGES + field) * TILE, in_message)
 
 
 @inline
@@ -277,13 +277,13 @@ def _describe_back(
 ) -> None:
     layers, supplier = rule.suppliers if stage else rule.stores, rule.tree.supplier[site]
     at, stretch = inputs_at(layers, rule.places[site] * PATHS), 1.0 / get(frame, site, SIZE)
-    add(slopes, site, SHOWN, read(layers.changes, at + _GAP * LANES, frame))
+    add(slopes, site, SHOWN, read(layers.changes, at + _GAP * TILE, frame))
     for field in range(3):
         add(
             slopes,
             supplier,
             SHOWN + field,
-            read(layers.changes, at + (_SHOWN + field) * LANES, frame),
+            read(layers.changes, at + (_SHOWN + field) * TILE, frame),
         )
     in_left = _input_slope(layers, period, at, _AT_ARRIVAL, frame) / get(frame, site, SAFETY)
     for slot in range(rule.tree.slots[site]):
@@ -296,11 +296,11 @@ def _describe_back(
         )
     if stage:
         in_slack = 0.5 * _input_slope(layers, period, at, _SLACK, frame) / get(frame, site, UNIT)
-        add(slopes, site, SHOWN + 1, read(layers.changes, at + _BELOW * LANES, frame))
+        add(slopes, site, SHOWN + 1, read(layers.changes, at + _BELOW * TILE, frame))
         add(slopes, site, STOCK, in_slack)
         put(slopes, site, WANTED, 0.0 - in_slack)
         for field in range(POOL + 1, SHOWN):
-            in_heard = read(layers.changes, at + (_HEARD + field - POOL - 1) * LANES, frame)
+            in_heard = read(layers.changes, at + (_HEARD + field - POOL - 1) * TILE, frame)
             put(
                 slopes,
                 site,
