@@ -10,17 +10,22 @@ from fastndp.settings.merging import merge
 from fastndp.settings.recipes import features_kind, one_method
 from fastndp.settings.tables import Settings, validated
 
-_NEURAL_CONTENDERS: dict[str, Any] = {
-    "neural": {"features": {"kind": "neural"}},
-    "neural-long": {
-        "features": {"kind": "neural"},
-        "learner": {"trace_decay": 0.97, "days": 64, "siblings": 2, "rate": 0.003},
-    },
-}
 _LINEAR_CONTENDERS = {
     "gaussians": {"features": {"kind": "rbf"}},
     "quadratic": {"features": {"kind": "quadratic"}},
 }
+
+
+def _neural_contenders(model: ModelBase) -> dict[str, Any]:
+    """Long returns can run away at the usual rate, unless the ends of episodes anchor them."""
+    long = {"trace_decay": 0.97, "days": 64, "siblings": 2}
+    return {
+        "neural": {"features": {"kind": "neural"}},
+        "neural-long": {
+            "features": {"kind": "neural"},
+            "learner": long if model.episodic else {**long, "rate": 0.003},
+        },
+    }
 
 
 def _contenders(model: ModelBase, given: Mapping[str, Any], usual: Settings) -> dict[str, Settings]:
@@ -35,7 +40,7 @@ def _contenders(model: ModelBase, given: Mapping[str, Any], usual: Settings) -> 
         return found
     kinds = [each.kind for each in usual.features]
     own: dict[str, Any] = {"own": {}} if "features" in model.defaults() and not usual.neural else {}
-    for name, changes in (_NEURAL_CONTENDERS | own | _LINEAR_CONTENDERS).items():
+    for name, changes in (_neural_contenders(model) | own | _LINEAR_CONTENDERS).items():
         if not ("features" in given or usual.neural) or kinds == [features_kind(changes)]:
             with suppress(InputError):
                 found[name] = one_method(model, merge(changes, given))
