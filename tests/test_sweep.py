@@ -19,7 +19,6 @@ from fastndp.settings.targets import import_model
 from fastndp.sweeps.plan import seed_list
 from fastndp.sweeps.results import Sweep
 from fastndp.sweeps.task import Task
-from fastndp.training import pipeline
 from fastndp.training.linear import LinearLearning
 
 QUICK = {
@@ -179,7 +178,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch, no_fig
         patch.setattr(LinearLearning, "_conclude", None)
         assert len(sweep(tmp_path)[0].failed) == 2
     unbroken = sweep(None)[0]
-    monkeypatch.setattr(pipeline, "run_pilot", None)
+    monkeypatch.setattr(LinearLearning, "begin", None)
     assert sweep(tmp_path)[0].run(1).weights.tobytes() == unbroken.run(1).weights.tobytes()
 
 

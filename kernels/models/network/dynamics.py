@@ -4,14 +4,12 @@ A state is each site's stock. With a history, the item, the period and each sell
 sales follow. A post-decision state is the state, then what each site is sent.
 """
 
-import math
-
 import numpy as np
 
 from fastndp_kernels.engine import streams
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.engine.streams import GuideTable, Stream
-from fastndp_kernels.lowlevel.arrays import Floats, Floats3, Ints, Singles2, Singles3, fill
+from fastndp_kernels.lowlevel.arrays import Floats, Floats3, Ints, Singles2, Singles3, fill, finite
 from fastndp_kernels.lowlevel.compiler import inline, inline_view, kernel
 from fastndp_kernels.lowlevel.simd import copy, total
 from fastndp_kernels.lowlevel.structs import Struct
@@ -105,7 +103,7 @@ def _unpack(sites: Sites, state: Floats) -> Floats3:
 @inline
 def _sale(play: Play, item: int, period: int, column: int) -> float:
     sale = play.series[item, period, column] if 0 <= period < play.stop and column >= 0 else 0.0
-    return 0.0 if math.isnan(sale) else float(sale)
+    return float(sale) if finite(sale) else 0.0
 
 
 @kernel
