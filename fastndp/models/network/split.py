@@ -31,7 +31,8 @@ class Split:
         usual = max(round(_HELD_OUT * end), _FEWEST_HELD_OUT)
 
         def period(date: datetime.date) -> int:
-            return -int(-calendar.offsets(np.array(date, "datetime64[D]")) // calendar.step)
+            offset = calendar.offsets(np.array(date, "datetime64[D]"))
+            return int(np.clip(-(-offset // calendar.step), 0, end))
 
         test = period(test_from) if test_from else end - usual
         validation = period(validation_from) if validation_from else test - usual
