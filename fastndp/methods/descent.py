@@ -60,15 +60,14 @@ class Descent:
         """Of the family's stages, or one more while the weights move."""
         return len(self._family.stages) if self._is_moving else self._batches[0].stage
 
-    def _work(self, thread: int, number: int) -> float:
+    def _work(self, thread: int, number: int) -> None:
         batch, count = self._batches[thread], len(self._gradients)
-        return sum(
-            batch(self.latest, self._key ^ (number * count + at), self._settings.leak, gradient)
-            for at, gradient in list(enumerate(self._gradients))[thread :: len(self._batches)]
-        )
+        for at in range(thread, count, len(self._batches)):
+            key = self._key ^ (number * count + at)
+            batch(self.latest, key, self._settings.leak, self._gradients[at])
 
     def _find_gradient(self, number: int) -> np.ndarray:
-        if not self.length:  # the first call compiles, so it is made here, where Ctrl-C is heard
+        if not self.steps:  # the first call compiles, so it is made here, where Ctrl-C is heard
             self._work(0, number)
         others = [self._pool.submit(self._work, at, number) for at in range(1, len(self._batches))]
         try:
