@@ -6,7 +6,9 @@ credited with its best cost on the way. We then double `effort` until our policy
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from bench.quality import header, row
 from bench.timing import Timed, seconds
 from fastndp.support.progress import working
 
-Rival = tuple[Callable[[], Any], Callable[[], float]]  # learn some more; find the present cost
+Trail = list[tuple[float, float]]  # costs on the way, each with the seconds of learning before it
 
 
 def feasible_dual_orders(model: Any, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -34,7 +36,7 @@ def feasible_dual_orders(model: Any, states: np.ndarray, actions: np.ndarray) ->
     return np.column_stack([expedited, np.maximum(np.minimum(actions[:, 1], room - expedited), 0)])
 
 
-def ppo(model: Any) -> Rival:
+def ppo(model: Any, budget: float) -> Trail:
     """Its default settings, on eight environments with normalised observations and rewards."""
     envs = VecNormalize(make_vec_env(lambda: fastndp.gym.make(model), 8, seed=1))
     agent = PPO("MlpPolicy", envs, n_steps=256, seed=1)
@@ -44,15 +46,19 @@ def ppo(model: Any) -> Rival:
         actions = agent.predict(envs.normalize_obs(states), deterministic=True)[0]
         return feasible_dual_orders(model, states, actions) if actions.ndim > 1 else actions
 
-    def cost() -> float:
-        return fastndp.exact_cost(model, policy, tolerance=1e-6)
+    spent, trail = 0.0, []
+    while spent < budget:
+        spent += seconds(lambda: agent.learn(16_384, reset_num_timesteps=False))
+        trail.append((fastndp.exact_cost(model, policy, tolerance=1e-6), spent))
+    return trail
 
-    return lambda: agent.learn(16_384, reset_num_timesteps=False), cost
 
+def idinn(model: Any, budget: float) -> Trail:
+    """Its default layers, in its own simulator, whose state is not ours.
 
-def idinn(model: Any) -> Rival:
-    """Its default network, in its own simulator, whose state is not ours."""
-    keys, controller = model.keys(), DualSourcingNeuralController()
+    It learns in one `fit`: each call starts RMSprop afresh, whose first steps undo the learning.
+    """
+    keys, controller = model.keys(), DualSourcingNeuralController(activation=torch.nn.CELU())
 
     def simulator(paths: int) -> DualSourcingModel:
         costs = (0, keys["premium"], keys["holding_cost"], keys["shortage_cost"])
@@ -62,25 +68,37 @@ def idinn(model: Any) -> Rival:
     def cost() -> float:
         """Over 4 million days after a warm-up: its standard error is about 0.03%."""
         fresh, total = simulator(20_000), 0.0
-        with torch.no_grad():
+        with torch.no_grad(), torch.random.fork_rng():
             for day in range(230):
                 past = (fresh.get_past_regular_orders(), fresh.get_past_expedited_orders())
                 fresh.order(*controller.predict(fresh.get_current_inventory(), *past, True))
                 total += float(controller.get_last_cost(fresh).mean()) * (day >= 30)
         return total / 200
 
-    own = simulator(256)
+    trail: Trail = []
+
+    class Watcher:
+        """Stands for TensorBoard's writer, which `fit` calls after each epoch."""
+
+        spent, since = 0.0, time.perf_counter()
+
+        def add_scalar(self, name: str, value: float, epoch: int) -> None:
+            if (epoch + 1) % 100 == 0:
+                self.spent += time.perf_counter() - self.since
+                trail.append((cost(), self.spent))
+                self.since = time.perf_counter()
+
+        def flush(self) -> None:
+            if self.spent > budget:
+                raise TimeoutError
+
     torch.manual_seed(1)
-    return lambda: controller.fit(own, sourcing_periods=100, epochs=100), cost
-
-
-def best_of(rival: Rival, budget: float) -> tuple[float, float]:
-    """The best cost, and the seconds of learning after which it was found."""
-    spent, found = 0.0, []
-    while spent < budget:
-        spent += seconds(rival[0])
-        found.append((rival[1](), spent))
-    return min(found)
+    controller.init_layers(keys["lead_time"], 0)
+    # An order that starts at 0 behind the last ReLU never gets a gradient.
+    torch.nn.init.constant_(controller.model[-2].bias, 1.5)
+    with suppress(TimeoutError):
+        controller.fit(simulator(256), 100, 10**6, parameters_lr=1e-3, tensorboard_writer=Watcher())
+    return trail
 
 
 def ours(model: Any, wanted: float) -> tuple[float, float, float]:
@@ -106,7 +124,7 @@ def table(budget: float) -> Iterator[str]:
         (dual, "idinn", idinn),
     ):
         fastndp.train(model, effort=0.01)  # compiles
-        theirs, their_time = best_of(rival(model), budget)
+        theirs, their_time = min(rival(model, budget))
         effort, cost, spent = ours(model, theirs)
         yield row(
             model.name, f"{fastndp.solve(model).cost:.3f}", name, f"{theirs:.3f}",
