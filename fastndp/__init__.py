@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fastndp.models.user.model import Model
     from fastndp.models.user.parameters import Distribution
     from fastndp.profiling.profiler import profile
-    from fastndp.reproduction import reproduce
+    from fastndp.reproduction.experiment import reproduce
     from fastndp.runs.api import load, resume, train
     from fastndp.runs.result import Run
     from fastndp.sweeps.scheduler import sweep
@@ -36,7 +36,7 @@ _NAMES = {
     "models.user.model": "Model",
     "models.user.parameters": "Distribution",
     "profiling.profiler": "profile",
-    "reproduction": "reproduce",
+    "reproduction.experiment": "reproduce",
     "runs.api": "load resume train",
     "runs.result": "Run",
     "sweeps.scheduler": "sweep",

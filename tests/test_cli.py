@@ -8,7 +8,7 @@ import pytest
 from helpers import COMMAND, ROOT, assignments, command, quick
 
 import fastndp
-from fastndp.reproduction import describe
+from fastndp.reproduction.text import describe
 
 PNG = b"\x89PNG"
 

@@ -93,3 +93,10 @@ def new_folder(name: str) -> Path:
 
 def show(report: dict[str, Any], as_json: bool, words: Callable[[dict[str, Any]], str]) -> None:
     click.echo(json.dumps(report, allow_nan=False) if as_json else words(report))
+
+
+def parse_seeds(text: str) -> Any:
+    """A count, a range or a list."""
+    if bounds := re.fullmatch(r"(\d{1,77})-(\d{1,77})", text):
+        return range(int(bounds[1]), int(bounds[2]) + 1)
+    return text.removesuffix(",").split(",") if "," in text else text

@@ -100,7 +100,7 @@ def plot(
     file_format: str,
     as_json: bool,
 ) -> None:
-    """Draw a run's weights, learning curve and policy."""
+    """Draw a run's weights, learning curve, convergence and policy."""
     run = fastndp.load(folder, options.own_model(model))
     drawn = run.plot(out or folder, over=over or None, format=file_format, optimum=optimum or True)
     figures = [str(each) for each in drawn]
@@ -110,7 +110,10 @@ def plot(
 @click.command()
 @options.assignments
 @options.seed
+@click.option("--seeds", metavar="N", help="A count, a range (3-7) or a list (1,4).")
 @options.transitions
+@click.option("--log", is_flag=True, help="Draw transitions on a logarithmic axis.")
+@click.option("--ours/--no-ours", default=True, help="Run our change to the method too.")
 @options.out
 @options.overwrite
 @options.threads
@@ -118,6 +121,9 @@ def plot(
 @options.as_json
 def reproduce(
     assignments: tuple[str, ...],
+    seeds: str | None,
+    log: bool,
+    ours: bool,
     out: Path | None,
     overwrite: bool,
     threads: int | None,
@@ -126,13 +132,20 @@ def reproduce(
     **named: str | None,
 ) -> None:
     """Repeat the paper's experiment: weight plot and comparison table."""
-    from fastndp.reproduction import describe
+    from fastndp.reproduction.text import describe
     from fastndp.settings.targets import parse_assignments
 
     settings = {**parse_assignments(assignments), **options.given(**named)}
     out = out or options.new_folder("reproduce")
     report = fastndp.reproduce(
-        out, settings, overwrite=overwrite, threads=threads, format=file_format
+        out,
+        settings,
+        seeds=seeds and options.parse_seeds(seeds),
+        ours=ours,
+        log=log,
+        overwrite=overwrite,
+        threads=threads,
+        format=file_format,
     )
     options.show(report, as_json, describe)
 

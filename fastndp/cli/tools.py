@@ -34,13 +34,6 @@ def parse_grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:
     return grid
 
 
-def parse_seeds(text: str) -> Any:
-    """A count, a range or a list."""
-    if bounds := re.fullmatch(r"(\d{1,77})-(\d{1,77})", text):
-        return range(int(bounds[1]), int(bounds[2]) + 1)
-    return text.removesuffix(",").split(",") if "," in text else text
-
-
 def _problem(
     target: str | None, model: str | None, assignments: tuple[str, ...], own: str, **named: Any
 ) -> tuple[Any, dict[str, Any]]:
@@ -94,7 +87,7 @@ def sweep(
     result = fastndp.sweep(
         problem,
         parse_grid(axes),
-        seeds=parse_seeds(seeds),
+        seeds=options.parse_seeds(seeds),
         out=out or Path("runs", f"{name}-sweep"),
         overwrite=overwrite,
         workers=workers,

@@ -11,7 +11,7 @@ from fastndp.core.failures import kernel_errors
 from fastndp.core.layout import Layout, Shapes, rows_of
 from fastndp_kernels.engine import interfaces, loop
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, zeros
-from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.lowlevel.structs import Closure, run_closure
 
 Compiled = TypeVar("Compiled")
 
@@ -114,10 +114,24 @@ class Policy:
 
     def _act(self, states: np.ndarray) -> np.ndarray:
         kernel = self._copies.take()
-        states, menu = states.copy(), kernel.menu  # users' arrays may be read-only
-        posts = np.empty((len(states), len(menu.post)))
-        labels = np.empty((len(states), menu.vectors.shape[1] or 1))
-        with kernel_errors():
-            loop.decide(kernel, states, posts, labels)
+        posts, labels = _choices(kernel, states := states.copy())  # users' may be read-only
         self._copies.give_back(kernel)
         return self.model.to_public_actions(states, posts, labels)
+
+
+def _choices(kernel: interfaces.Policy, states: Floats2) -> tuple[Floats2, Floats2]:
+    posts = np.empty((len(states), len(kernel.menu.post)))
+    labels = np.empty((len(states), kernel.menu.vectors.shape[1] or 1))
+    with kernel_errors():
+        loop.decide(kernel, states, posts, labels)
+    return posts, labels
+
+
+def choices_under(
+    kernel: interfaces.Policy, weights: Floats, states: Floats2
+) -> tuple[Floats2, Floats2]:
+    """Give a compiled policy these weights, and find its post-decision states and labels."""
+    kernel.weights[: len(weights)] = weights
+    if kernel.features.load:
+        run_closure(kernel.features.load, kernel.weights)
+    return _choices(kernel, states)

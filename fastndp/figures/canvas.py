@@ -1,6 +1,7 @@
 """Figures are drawn without pyplot, so they need no display and leave its state alone."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,25 @@ def is_wide(values: Any) -> bool:
     return bool(len(finite) and finite.min() > 0 and finite.max() > 5 * finite.min())
 
 
-def transitions_axis(axes: Any) -> None:
+def transitions_axis(axes: Any, log: bool = False) -> None:
+    if log:
+        axes.set_xscale("log", nonpositive="mask")
+        axes.xaxis.set_minor_formatter("")
     axes.set_xlabel("transitions")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def draw_spread(
+    axes: Any, times: Sequence[Any], values: Sequence[Any], error: Any = 0, **style: Any
+) -> tuple[np.ndarray, ...]:
+    """Seeds' median in their range, at the times they share; or one seed within its error."""
+    shared = np.array(sorted(set(times[0]).intersection(*times)))
+    rows = np.array([each[np.isin(at, shared)] for at, each in zip(times, values, strict=True)])
+    middle, margin = np.median(rows, axis=0), error if len(rows) == 1 else 0
+    low, high = rows.min(axis=0) - margin, rows.max(axis=0) + margin
+    (line,) = axes.plot(shared, middle, **style)
+    axes.fill_between(shared, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    return middle, low, high
 
 
 def known_format(given: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 class Curves:
     history: dict[str, np.ndarray]
     checks: dict[str, np.ndarray]
+    convergence: dict[str, np.ndarray]
     constant: bool  # whether the first weight is an offset
     baseline_costs: np.ndarray | None  # on the checks' paths
     reward_name: str | None

@@ -16,6 +16,7 @@ from fastndp.core.policy import Policy
 from fastndp.errors import InputError, RunError
 from fastndp.exact import Solution, solve
 from fastndp.figures.canvas import (
+    draw_spread,
     is_wide,
     known_format,
     literal,
@@ -23,6 +24,7 @@ from fastndp.figures.canvas import (
     save,
     transitions_axis,
 )
+from fastndp.figures.convergence import convergence_figure
 from fastndp.figures.curves import Curves
 from fastndp.figures.policy import policy_figure
 from fastndp.figures.timeline import timeline_figure
@@ -32,18 +34,20 @@ _MARGIN = 0.08
 _QUICK_SOLVE: dict[str, Any] = {"max_states": 100_000, "memory": 1e8, "max_sweeps": 3000}
 
 
-def _draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray) -> None:
+def draw_weights(axes: Any, times: np.ndarray, weights: np.ndarray, log: bool = False) -> None:
     """The first fiftieth of a run can swing a thousand times wider, so it may leave the frame."""
-    lines = np.stack(np.broadcast_arrays(times, weights.T), axis=-1)
+    lines = np.stack(np.broadcast_arrays(times, weights.T), axis=-1)[:, int(log) :]
     colours = [f"C{index % 10}" for index in range(len(lines))]
     axes.add_collection(LineCollection(list(lines), colors=colours, linewidths=0.9))
-    shown = np.vstack([weights[:1], weights[times >= times[-1] / 50]])
+    shown = weights[times >= times[-1] / 50]
     margin = _MARGIN * (np.ptp(shown) or abs(shown.max()) or 1)
-    axes.set(xlim=(0, max(times[-1], 1)), ylim=(shown.min() - margin, shown.max() + margin))
+    transitions_axis(axes, log)
+    axes.set_xlim(times[1] if log else 0, max(times[-1], 1))
+    axes.set_ylim(shown.min() - margin, shown.max() + margin)
     axes.yaxis.set_major_formatter("{x:,.10g}")
 
 
-def weights_figure(runs: Mapping[str, Curves]) -> Figure:
+def weights_figure(runs: Mapping[str, Curves], log: bool = False) -> Figure:
     """A column for each run. The constant's weight, which can dwarf the rest, is set apart."""
     figure = new_figure(max(4.2 * len(runs), 7), 5.4)
     constant = int(any(run.constant for run in runs.values()))
@@ -53,10 +57,11 @@ def weights_figure(runs: Mapping[str, Curves]) -> Figure:
     for column, (name, run) in zip(panels.T, runs.items(), strict=True):
         times, weights = run.history["transitions"], run.history["weights"]
         column[0].set_title(literal(name))
+        log = log and len(times) > 2
         if constant:
-            _draw_weights(column[0], times, weights[:, :1])
-        _draw_weights(column[-1], times, weights[:, constant:])
-        transitions_axis(column[-1])
+            draw_weights(column[0], times, weights[:, :1], log)
+            column[0].set_xlabel("")
+        draw_weights(column[-1], times, weights[:, constant:], log)
     panels[0, 0].set_ylabel("constant")
     panels[-1, 0].set_ylabel("other weights" if constant else "weights")
     return figure
@@ -67,19 +72,26 @@ def _dwarfs(firsts: np.ndarray, later: np.ndarray) -> bool:
     return len(later) > 6 and 0 < 5 * np.ptp(later) < np.abs(firsts - later.mean()).max()
 
 
-def learning_figure(runs: Mapping[str, Curves], optimum: float | None = None) -> Figure:
-    figure, first = new_figure(7, 4.2), next(iter(runs.values()))
-    axes, reward = figure.subplots(), first.reward_name
+def learning_figure(
+    runs: Mapping[str, Sequence[Curves]], optimum: float | None = None, log: bool = False
+) -> Figure:
+    """Each method has a run for each seed."""
+    figure, firsts = new_figure(7, 4.2), next(iter(runs.values()))
+    axes, reward = figure.subplots(), firsts[0].reward_name
     sign, shown, bands = -1 if reward else 1, [], []
-    for name, run in runs.items():
-        times, cost, se = (run.checks[key] for key in ("transitions", "cost", "cost_se"))
-        cost = np.where(np.isfinite(cost), cost, np.nan)  # some episodes did not finish
-        axes.plot(times, sign * cost, marker=".", label=literal(name))
-        axes.fill_between(times, sign * cost - se, sign * cost + se, alpha=0.2, linewidth=0)
-        shown.append(sign * cost)
-        bands += [(sign * cost - se)[1:], (sign * cost + se)[1:]]
-    if first.baseline_costs is not None and np.isfinite(first.baseline_costs).all():
-        axes.axhline(sign * first.baseline_costs.mean(), color="black", ls="--", label="baseline")
+    for name, seeds in runs.items():
+        checks = [run.checks for run in seeds]
+        # A cost is infinite if some episodes did not finish.
+        costs = [
+            sign * np.where(np.isfinite(each["cost"]), each["cost"], np.nan) for each in checks
+        ]
+        times, error = [each["transitions"] for each in checks], checks[0]["cost_se"]
+        middle, *band = draw_spread(axes, times, costs, error, marker=".", label=literal(name))
+        shown.append(middle)
+        bands += [edge[1:] for edge in band]
+    baselines = [run.baseline_costs for run in firsts if run.baseline_costs is not None]
+    if baselines and np.isfinite(level := np.median(np.mean(baselines, axis=1))):
+        axes.axhline(sign * level, color="black", ls="--", label="baseline")
     if optimum is not None:
         axes.axhline(sign * optimum, color="C2", ls=":", label="optimum (exact)")
     lines = [np.asarray(each.get_ydata())[:1] for each in axes.lines[len(runs) :]]
@@ -91,9 +103,10 @@ def learning_figure(runs: Mapping[str, Curves], optimum: float | None = None) ->
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(LogFormatter())
         axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
-    axes.set_ylabel(f"{reward or 'cost'} of the greedy policy (± 1 s.e.)")
+    spread = f"median and range of {len(firsts)} seeds" if len(firsts) > 1 else "± 1 s.e."
+    axes.set_ylabel(f"{reward or 'cost'} of the greedy policy\n({spread})")
     axes.set_title("Validation during learning, on the same random numbers")
-    transitions_axis(axes)
+    transitions_axis(axes, log)
     axes.legend()
     return figure
 
@@ -123,8 +136,11 @@ def draw_run(
     """Without a model, there is no figure of the policy."""
     file_format, (cost, optimal) = known_format(file_format), _optimum(model, optimum)
     figures = {"weights": weights_figure(named)}
+    seeds = {name: [curves] for name, curves in named.items()}
     if next(iter(named.values())).checks:
-        figures["learning"] = learning_figure(named, cost)
+        figures["learning"] = learning_figure(seeds, cost)
+    if next(iter(named.values())).convergence:
+        figures["convergence"] = convergence_figure(seeds)
     names = [over] if isinstance(over, str) else over or ()
     timelines = {
         name: timeline

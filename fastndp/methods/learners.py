@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -43,6 +43,15 @@ class Prior:
     b: Floats
     gram: Floats2
     count: int
+    constant: bool  # whether the first weight is an offset
+
+
+class System(NamedTuple):
+    """A least-squares learner's sums. Its fixed point solves a @ w + b = 0."""
+
+    a: np.ndarray
+    b: np.ndarray
+    gram: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -50,11 +59,11 @@ class Learner:
     update: Closure
     catch_up: Closure
     memory: Memory
-    gram: Callable[[], Floats2 | None]  # B, if the learner has it
+    system: Callable[[], System | None]
 
     @classmethod
-    def of(cls, module: Any, data: Struct, memory: Memory, gram: Callable[[], Any]) -> "Learner":
-        return cls(Closure(module.update, data), Closure(module.catch_up, data), memory, gram)
+    def of(cls, module: Any, data: Struct, memory: Memory, system: Callable[[], Any]) -> "Learner":
+        return cls(Closure(module.update, data), Closure(module.catch_up, data), memory, system)
 
 
 class LearnerSettings(Schema):
@@ -106,12 +115,20 @@ class _LspeMemory(Memory):
         super().write({**saved, **{name: _in_panels(saved[name]) for name in ("a", "inverse")}})
 
 
+def _held(learner: lspe.Lspe) -> slice:
+    return slice(learner.count and (learner.count - 1) % lspe.HELD + 1)
+
+
 def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
     """The B⁻¹ that the recursion maintains."""
-    inverse = _from_panels(learner.inverse)
-    for gain in learner.gains[: learner.count and (learner.count - 1) % lspe.HELD + 1]:
-        inverse -= np.outer(gain, gain)
-    return inverse[:size, :size]
+    gains = learner.gains[_held(learner)]
+    return (_from_panels(learner.inverse) - gains.T @ gains)[:size, :size]
+
+
+def _lspe_system(learner: lspe.Lspe, size: int) -> System:
+    held = _held(learner)
+    a = _from_panels(learner.a).T - learner.traces[held].T @ learner.differences[held]
+    return System(a[:size, :size], learner.b[:size], np.linalg.inv(lspe_inverse(learner, size)))
 
 
 class Lspe(_Traced):
@@ -123,6 +140,9 @@ class Lspe(_Traced):
         None, "B⁻¹ starts as delta times the identity; default: B starts like the pilot run's"
     )
 
+    penalty: NonNegative = key(
+        0.0, "a true ridge: each transition adds this × the squared weights, the constant's aside"
+    )
     advice = "lower learner.delta, learner.step or learner.trace_decay, or use block-lspe"
 
     def operations(self, size: int) -> float:
@@ -138,10 +158,12 @@ class Lspe(_Traced):
     def build(self, weights: Floats, size: int, prior: Prior | None) -> Learner:
         width = len(weights)
         first = _in_panels(self._first_inverse(width, size, prior))
+        penalised = np.isin(range(width), range(bool(prior and prior.constant), size))
         data = lspe.Lspe(
             weights=weights,
             step=self.step.kernel(),
             decay=self.discount * self.trace_decay,
+            penalties=constant(self.penalty * penalised),
             first_inverse=constant(first),
             a=zeros(first.shape),
             b=zeros(width),
@@ -154,7 +176,7 @@ class Lspe(_Traced):
         )
         lspe.catch_up(data, True)
         memory = _LspeMemory((data, same_names("a b inverse traces differences gains count")))
-        return Learner.of(lspe, data, memory, lambda: np.linalg.inv(lspe_inverse(data, size)))
+        return Learner.of(lspe, data, memory, lambda: _lspe_system(data, size))
 
 
 class Td(_Traced):
@@ -223,10 +245,18 @@ class _Blocked(LearnerSettings):
         )
 
 
+def _system_of(sums: Sums) -> System:
+    """With the rows that are held for the next matrix product."""
+    size, held = sums.size, np.s_[: sums.held, : sums.size]
+    a = sums.a[:size, :size].T + sums.traces[held].T @ sums.differences[held]
+    gram = whole_gram(sums.gram[:size, :size]) + sums.phis[held].T @ sums.phis[held]
+    return System(a, sums.b[:size], gram)
+
+
 def _from_sums(sums: Sums) -> Learner:
     keys = "a gram b trace traces differences phis held count inherited unsolved"
     memory = Memory((sums, same_names(keys)))
-    return Learner.of(block, sums, memory, lambda: whole_gram(sums.gram[: sums.size, : sums.size]))
+    return Learner.of(block, sums, memory, lambda: _system_of(sums))
 
 
 class BlockLspe(_Traced, _Blocked):
@@ -298,7 +328,7 @@ class Returns(_Blocked):
         )
         inner = _from_sums(data.sums)
         window = {"window_phis": "phis", "window_costs": "costs", "window_held": "held"}
-        return Learner.of(returns, data, Memory(*inner.memory.groups, (data, window)), inner.gram)
+        return Learner.of(returns, data, Memory(*inner.memory.groups, (data, window)), inner.system)
 
 
 AnyLearner = Annotated[Any, one_of(BlockLspe, Lspe, Td, Lstd, Returns, Adam, Gradient)]

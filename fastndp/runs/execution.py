@@ -74,8 +74,8 @@ def _complete(run: Run, write: Callable[[], None]) -> None:
         spent = time.monotonic() - began
         next_save = began + max(_CHECKPOINT_SECONDS, spent / _CHECKPOINT_SHARE)
 
-    training = run.training
-    training.save, training.due = save, lambda: time.monotonic() >= next_save
+    training, asked = run.training, run.training.due
+    training.save, training.due = save, lambda: asked() or time.monotonic() >= next_save
     pipeline.complete(training)
 
 

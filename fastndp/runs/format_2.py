@@ -25,6 +25,8 @@ _GROUPS = {
     "loop": "loop",
     "history": "history",
     "checks": "checks",
+    "convergence": "convergence",
+    "last_look": "last_look",
     "contenders": "contenders",
     "best": "best",
     "best_learner": "best_learner",

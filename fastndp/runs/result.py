@@ -36,7 +36,7 @@ class Run:
     report : dict
         Costs on fresh random numbers, and what ran.
     weights : array
-    history, checks : dict of arrays
+    history, checks, convergence : dict of arrays
     model, settings, transitions, finished
 
     Examples
@@ -121,6 +121,15 @@ class Run:
         return self.record.checks
 
     @property
+    def convergence(self) -> dict[str, np.ndarray]:
+        """`transitions`, and at each what changed over the last tenth of them.
+
+        `weights_moved`, `values_moved` and `decisions_changed` are shares, as is
+        `fixed_point_distance`. `values` are those of 200 fixed post-decision states.
+        """
+        return self.record.convergence
+
+    @property
     def model(self) -> ModelBase:
         training = self.training
         return training.given_model if self.record.derived_keys is None else training.model
@@ -182,9 +191,8 @@ class Run:
     def curves(self) -> Curves:
         """For fastndp's own figures."""
         record, reward = self.record, self.description["reward_name"]
-        return Curves(
-            record.history, record.checks, record.constant, record.baseline_check_costs, reward
-        )
+        series = (record.history, record.checks, record.convergence)
+        return Curves(*series, record.constant, record.baseline_check_costs, reward)
 
     def plot(
         self,
@@ -194,7 +202,7 @@ class Run:
         format: str = "png",
         optimum: Any = True,
     ) -> list[Path]:
-        """Draw the weights, the learning curve and the policy into a folder.
+        """Draw the weights, the learning curve, the convergence and the policy into a folder.
 
         `over` names one or two state variables to draw the action over. `format` is "png", "pdf"
         or "svg". `optimum` is a `Solution`, a cost, False for none, or True to find it if that is

@@ -7,6 +7,14 @@ import numpy as np
 from fastndp.methods.memory import Arrays
 
 
+def rows_of(columns: Arrays) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def columns_of(rows: list[dict[str, Any]]) -> Arrays:
+    return {key: np.array([row[key] for row in rows]) for key in (rows[0] if rows else ())}
+
+
 class History:
     """Rows at multiples of a stride, which doubles as often as needed to cover the run.
 
@@ -17,8 +25,7 @@ class History:
         while transitions > most * stride:
             stride *= 2
         self.stride = stride
-        kept = np.flatnonzero(saved.get("transitions", np.zeros(0)) % stride == 0)
-        self.rows = [{key: column[row] for key, column in saved.items()} for row in kept]
+        self.rows = [row for row in rows_of(saved) if row["transitions"] % stride == 0]
 
     def next_after(self, time: int) -> int:
         return (time // self.stride + 1) * self.stride
@@ -30,5 +37,4 @@ class History:
         self.rows.append({"transitions": time, **row})
 
     def columns(self) -> Arrays:
-        keys = self.rows[0] if self.rows else ()
-        return {key: np.array([row[key] for row in self.rows]) for key in keys}
+        return columns_of(self.rows)

@@ -3,13 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from fastndp.core.operations import Operations
 from fastndp.errors import DivergedError
+from fastndp.methods.learners import System
 from fastndp.methods.memory import Arrays, Memory
 from fastndp.support.progress import bar
+from fastndp.training.convergence import Convergence
 from fastndp.training.history import History
 from fastndp.training.pilot import run_pilot
 from fastndp.training.state import Training
@@ -27,6 +30,7 @@ class Learning(ABC):
 
     history_rows, check_rows = 512, 64
     anneals = False  # if so, early checks are poor as a matter of course, and the last is the best
+    stops_anywhere = False  # whether its results are the same wherever `advance` is made to stop
     stages: tuple[str, ...] = STAGES
     _position: Memory
 
@@ -73,6 +77,9 @@ class Learning(ABC):
     @abstractmethod
     def _gram(self) -> Floats2 | None: ...
 
+    def _system(self) -> System | None:
+        return None
+
     def _totals(self) -> dict[str, float]:
         """More columns of the history."""
         return {}
@@ -101,6 +108,7 @@ class Learning(ABC):
         record.learner, record.loop = self._learnt(), self._position.read()
         record.history = self._history.columns()
         self._validation.store()
+        self._convergence.store()
 
     def _condition(self) -> float:
         """Of B, over the features that have been seen; NaN if the learner keeps no B."""
@@ -110,6 +118,15 @@ class Learning(ABC):
         seen = np.diag(gram) > 0
         values = np.abs(np.linalg.eigvalsh(gram[np.ix_(seen, seen)]))
         return float(values.max() / max(values.min(), values.max() * 1e-17))
+
+    @cached_property
+    def _convergence(self) -> Convergence:
+        return Convergence(self.training)
+
+    def _look(self) -> None:
+        if self._convergence.wants(self.time) and self._is_sane(weights := self.weights):
+            system = self._system if len(weights) <= _CONDITION_UP_TO else lambda: None
+            self._convergence.look(self.time, weights, system)
 
     def _observe(self) -> None:
         time, validation = self.time, self._validation
@@ -136,7 +153,9 @@ class Learning(ABC):
         self._go_back()
 
     def run(self) -> None:
-        training, marks = self.training, (self._history, self._validation.checks)
+        training, marks = self.training, [self._history, self._validation.checks]
+        stops = [each.next_after for each in marks] + [Convergence.next_after] * self.stops_anywhere
+        self._look()
         with bar("learning", self.total, "transitions", self.time) as progress:
             while True:
                 try:
@@ -144,9 +163,10 @@ class Learning(ABC):
                     if self.time >= self.total:
                         last = self._sane(self._last_weights()).copy()
                         break
-                    until = min(self.total, *(each.next_after(self.time) for each in marks))
+                    until = min(self.total, *(stop(self.time) for stop in stops))
                     for count in self.advance(until):
                         progress.update(count)
+                        self._look()
                         if training.due() and self._is_sane(self.weights):
                             self._store()
                             training.save()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fastndp.core.failures import kernel_errors
 from fastndp.core.operations import Operations
 from fastndp.core.simulation import Pace, new_simulation
-from fastndp.methods.learners import Prior
+from fastndp.methods.learners import Prior, System
 from fastndp.methods.memory import Arrays, Memory, same_names
 from fastndp.training.learning import Learning
 from fastndp.training.operations import count_operations
@@ -18,6 +18,8 @@ from fastndp_kernels.lowlevel.structs import run_closure
 
 
 class LinearLearning(Learning):
+    stops_anywhere = True
+
     def __init__(self, training: Training) -> None:
         self.training, self._pace = training, Pace()
         self._build()
@@ -53,9 +55,8 @@ class LinearLearning(Learning):
         shared = period == 1 and settings.control.kind == "optimistic"
         weights = sim.policy.weights if shared else value.padded(first)
         prior = training.record.prior
-        self.learner = settings.learner.build(
-            weights, value.size, Prior(prior["a"], prior["b"], prior["gram"], int(prior["count"]))
-        )
+        known = Prior(prior["a"], prior["b"], prior["gram"], int(prior["count"]), value.constant)
+        self.learner = settings.learner.build(weights, value.size, known)
         sim.learning = learning = new_learning(
             value, weights, self.learner, settings.learner.discount
         )
@@ -89,7 +90,11 @@ class LinearLearning(Learning):
         return {"total_cost": self.sim.total_cost, "episodes": self.sim.path}
 
     def _gram(self) -> Floats2 | None:
-        return self.learner.gram()
+        system = self._system()
+        return system and system.gram
+
+    def _system(self) -> System | None:
+        return self.learner.system()
 
     def _learnt(self) -> Arrays:
         return self.learner.memory.read() | self._weights.read()

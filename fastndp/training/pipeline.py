@@ -23,9 +23,8 @@ def learning_of(training: Training) -> Learning:
     return _learning_kind(training)(training)
 
 
-@one_blas_thread()
-def prepare(training: Training) -> None:
-    """The stages before learning."""
+def tune(training: Training) -> None:
+    """The baseline, and what follows from it."""
     record, model, settings = training.record, training.given_model, training.settings
     if record.derived_keys is None:
         record.levels = tune_levels(model, settings.baseline, settings.seed)
@@ -34,7 +33,14 @@ def prepare(training: Training) -> None:
     if record.timescale is None:
         paced = training.baseline
         record.timescale = working_timescale(training.model, paced) if paced else 0
-    if settings.race.contenders and record.race is None:
+
+
+@one_blas_thread()
+def prepare(training: Training) -> None:
+    """The stages before learning."""
+    tune(training)
+    record = training.record
+    if training.settings.race.contenders and record.race is None:
         run_race(training)
     if record.first_weights is None:
         _learning_kind(training).begin(training)

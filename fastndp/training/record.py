@@ -30,6 +30,8 @@ class Record:
     loop: Arrays = field(default_factory=dict)
     history: Arrays = field(default_factory=dict)
     checks: Arrays = field(default_factory=dict)
+    convergence: Arrays = field(default_factory=dict)
+    last_look: Arrays = field(default_factory=dict)  # what its next row is compared with
     contenders: Arrays = field(default_factory=dict)  # each check's weights, and its paths' costs
     baseline_check_costs: Any = None
     best: Arrays = field(default_factory=dict)  # of the checks

@@ -12,10 +12,14 @@ from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, add_scaled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import call_by_reference as fortran
 from fastndp_kernels.lowlevel.lapack import LOWER, NO, YES, Routines
-from fastndp_kernels.lowlevel.simd import copy, decayed, load, store
+from fastndp_kernels.lowlevel.peak import VECTOR_BITS
+from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store
 from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
+_STRIP = VECTOR_BITS // 32  # two registers
+_BLAS_BEYOND = 96  # features; with fewer, its packing of the rows costs more than it gains
+_FEW_ROWS = 32  # are then held, so that they stay in the first-level cache
 _SPARSE_FROM = 128  # features; with fewer, matrix products win whatever the density
 _RELATIVE_RIDGE = 1e-12  # keeps B positive definite in floating point
 
@@ -55,10 +59,32 @@ def _scale(matrix: Floats2, factor: float) -> None:
             store(matrix[row], i, factor * load(matrix[row], i, LANES))
 
 
+@inline
+def _add_products(sums: Sums, matrix: Floats2, down: Floats2, along: Floats2, upper: bool) -> None:
+    """matrix[i, j] += Σ down[k, i] along[k, j], over the rows held, four rows i at a time."""
+    stride = len(sums.b)
+    for j in range(0, sums.size, _STRIP):
+        for i in range(0, min(sums.size, j + _STRIP) if upper else sums.size, 4):
+            a = b = c = d = splat(0.0, _STRIP)
+            for at in range(0, sums.held * stride, stride):
+                line = load(along, at + j, _STRIP)
+                a += load_one(down, at + i) * line
+                b += load_one(down, at + i + 1) * line
+                c += load_one(down, at + i + 2) * line
+                d += load_one(down, at + i + 3) * line
+            at = i * stride + j
+            for products in (a, b, c, d):
+                store(matrix, at, load(matrix, at, _STRIP) + products)
+                at += stride
+
+
 @kernel
 def flush(sums: Sums) -> None:
     size, stride, held = sums.size, len(sums.b), sums.held
-    if held:
+    if size <= _BLAS_BEYOND:
+        _add_products(sums, sums.a, sums.differences, sums.traces, False)
+        _add_products(sums, sums.gram, sums.phis, sums.phis, True)
+    elif held:
         gemm, syrk = sums.lapack.dgemm, sums.lapack.dsyrk
         z, d, phis = sums.traces, sums.differences, sums.phis
         fortran(gemm, NO, YES, size, size, held, 1.0, z, stride, d, stride, 1.0, sums.a, stride)
@@ -138,7 +164,7 @@ def gather(
     sums.unsolved += 1
     if sums.unsolved == sums.block:
         solve(sums)
-    elif sums.held == len(sums.phis):
+    elif sums.held >= (_FEW_ROWS if sums.size <= _BLAS_BEYOND else len(sums.phis)):
         flush(sums)
 
 

@@ -17,6 +17,7 @@ from fastndp_kernels.lowlevel.structs import Struct
 LANES = FEATURE_PADDING
 HELD = 4
 _HALF = LANES // 2
+_PENALTY_EVERY = 4 * HELD  # transitions
 
 
 class Lspe(Struct):
@@ -29,6 +30,7 @@ class Lspe(Struct):
     weights: Floats
     step: Schedule
     decay: float  # αλ
+    penalties: Floats  # each weight's, for a transition
     first_inverse: Floats3
     a: Floats3
     b: Floats
@@ -60,6 +62,21 @@ def _subtract_held(matrix: Floats3, left: Floats2, right: Floats2) -> None:
             column = load(panel, j * LANES + lane, _HALF) - l0 * load_one(right, j)
             column = column - l1 * load_one(right, size + j) - l2 * load_one(right, 2 * size + j)
             store(panel, j * LANES + lane, column - l3 * load_one(right, 3 * size + j))
+
+
+@inline
+def _penalise(learner: Lspe, j: int) -> None:
+    """Add a made-up transition which says that weight j is 0. No term may be held."""
+    size, gain = len(learner.weights), learner.gains[0]
+    weight = learner.penalties[j] * size * _PENALTY_EVERY
+    learner.a[j // LANES, j, j % LANES] -= weight
+    scale = math.sqrt(weight / (1 + weight * learner.inverse[j // LANES, j, j % LANES]))
+    for i in range(0, size, LANES):
+        store(gain, i, scale * load(learner.inverse[i // LANES], j * LANES, LANES))
+    for i in range(0, size, LANES):
+        panel, left = learner.inverse[i // LANES], load(gain, i, LANES)
+        for k in range(size):
+            store(panel, k * LANES, load(panel, k * LANES, LANES) - left * load_one(gain, k))
 
 
 @inline
@@ -110,6 +127,9 @@ def update(learner: Lspe, transition: Transition) -> None:
     _find_residual(learner, held)
     if due:
         _subtract_held(learner.inverse, learner.gains, learner.gains)
+        turn, since = divmod(learner.count, _PENALTY_EVERY)
+        if since == 0 and learner.penalties[turn % size]:
+            _penalise(learner, turn % size)
     _move_weights(learner, phi, held)
 
     # Sherman-Morrison. Splitting the denominator between both factors keeps B⁻¹ exactly symmetric.

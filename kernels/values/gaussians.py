@@ -2,7 +2,10 @@
 
 A Gaussian factors over coordinates. Those that no control changes are summed once a decision,
 the controlled ones once a row, and the action's factors come from a table: so a candidate costs
-one dot product. Scoring is in single precision and reports a margin of about ten times its
+one dot product. Coordinates in which all centres agree, as interchangeable stores' do, are added
+up first, and cost no more than one.
+
+Scoring is in single precision and reports a margin of about ten times its
 largest error. The loop settles ties within that margin in double precision.
 """
 
@@ -22,6 +25,7 @@ from fastndp_kernels.lowlevel.arrays import (
     Singles3,
     dot,
 )
+from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import copy, half_power, load, load_one, store, total
 from fastndp_kernels.lowlevel.structs import Struct
@@ -32,24 +36,28 @@ _PART = 16  # lanes at a time, where a whole tile would not fit in the registers
 
 
 class Gaussians(Struct):
-    """Gaussian l is 2^-(scale |x - centre l|²), where x = post - origin.
+    """Gaussian l is 2^-|x - centre l|², where x is post - origin in units of the width.
 
-    The exponent is expanded: scale |x|² + offset l + x · slopes l.
+    The exponent is expanded: |x|² + offset l + Σ (a group's total of post - origin) × slope.
+    Groups that all candidates share come first, then the others, and last any action slot.
     """
 
     count: int
-    origin: Floats
-    scale: float
-    metric: Floats  # what each coordinate's square counts
+    members: Ints  # the coordinates, group by group
+    firsts: Ints  # each group's place among those; and one more
+    fixed: int  # groups
+    moving: int  # where the action slot's begins
+    origin: Floats  # by group
+    metric: Floats  # what a coordinate's square counts, by group
     offsets: Floats  # padded to whole tiles
-    slopes: Floats3  # [tile, coordinate, lane]
+    slopes: Floats3  # [tile, group, lane]
     single_offsets: Singles  # these leave the action out
     single_slopes: Singles3
     action_factors: Singles3  # [tile, action - first_action, lane], for whole actions
     first_action: float
-    fixed: Ints  # coordinates that all candidates share
-    moving: Ints  # the others, but for the action slot
     relative_error: float  # of a tile's score, to the length of its weights
+    totals: Floats  # scratch, a group each
+    row_totals: Singles2  # scratch: those for each row, then |x|²
     values: Floats  # scratch, padded to whole tiles
     weights: Singles  # likewise
     shared: Singles  # scratch: a tile's exponents over the fixed coordinates
@@ -58,19 +66,36 @@ class Gaussians(Struct):
 
 
 @inline
+def _add_up(basis: Gaussians, post: Floats, first: int, last: int, totals: Any) -> float:
+    """Write these groups' totals. Returns their part of |x|²."""
+    length, at = 0.0, load_one(basis.firsts, first)
+    for group in range(first, last):
+        origin, end = load_one(basis.origin, group), load_one(basis.firsts, group + 1)
+        amount = squares = 0.0
+        while True:
+            keep_rolled()
+            x = load_one(post, load_one(basis.members, at)) - origin
+            amount, squares, at = amount + x, squares + x * x, at + 1
+            if at == end:
+                break
+        totals[np.uint64(group)] = amount
+        length += squares * load_one(basis.metric, group)
+    return length
+
+
+@inline
 def _evaluate(basis: Gaussians, post: Floats) -> None:
-    origin, values = basis.origin, basis.values
-    length = 0.0
+    totals, values = basis.totals, basis.values
+    length = _add_up(basis, post, 0, len(totals), totals)
     for tile in range(len(basis.slopes)):
-        slopes, length = basis.slopes[tile], 0.0
+        slopes = basis.slopes[tile]
         exponent = load(basis.offsets, tile * DOUBLE_LANES, DOUBLE_LANES)
-        for j in range(len(origin)):
-            x = load_one(post, j) - load_one(origin, j)
-            length += x * x * load_one(basis.metric, j)
-            exponent += x * load(slopes, j * DOUBLE_LANES, DOUBLE_LANES)
+        for group in range(len(totals)):
+            keep_rolled()
+            exponent += load_one(totals, group) * load(slopes, group * DOUBLE_LANES, DOUBLE_LANES)
         store(values, tile * DOUBLE_LANES, exponent)
     for at in range(0, len(values), _PART):
-        store(values, at, half_power(load(values, at, _PART) + basis.scale * length))
+        store(values, at, half_power(load(values, at, _PART) + length))
 
 
 @kernel
@@ -101,25 +126,33 @@ def _find_places(basis: Gaussians, menu: Menu) -> bool:
 
 
 @inline
-def _exponents(basis: Gaussians, slopes: Singles2, which: Ints, post: Floats, start: Any) -> Any:
-    length = np.float32(0)
-    for at in range(len(which)):
-        j = load_one(which, at)
-        x = np.float32(load_one(post, j) - load_one(basis.origin, j))
-        length += x * x * np.float32(load_one(basis.metric, j))
-        start += x * load(slopes, j * SINGLE_LANES, SINGLE_LANES)
-    return start + np.float32(basis.scale) * length
+def _add_up_rows(basis: Gaussians, menu: Menu) -> None:
+    shared = _add_up(basis, menu.posts[0], 0, basis.fixed, basis.row_totals[0])
+    for row in range(menu.rows):
+        totals = basis.row_totals[np.uint64(row)]
+        own = _add_up(basis, menu.posts[np.uint64(row)], basis.fixed, basis.moving, totals)
+        totals[np.uint64(basis.moving)] = shared + own
+
+
+@inline
+def _exponents(slopes: Singles2, totals: Singles, first: int, last: int, start: Any) -> Any:
+    for group in range(first, last):
+        keep_rolled()
+        start += load_one(totals, group) * load(slopes, group * SINGLE_LANES, SINGLE_LANES)
+    return start
 
 
 @inline
 def _weigh_rows(basis: Gaussians, menu: Menu, tile: int) -> None:
     slopes, rows, first = basis.single_slopes[tile], basis.rows, tile * SINGLE_LANES
     offsets = load(basis.single_offsets, first, SINGLE_LANES)
-    store(basis.shared, 0, _exponents(basis, slopes, basis.fixed, menu.posts[0], offsets))
+    store(basis.shared, 0, _exponents(slopes, basis.row_totals[0], 0, basis.fixed, offsets))
     for row in range(menu.rows):
-        shared = load(basis.shared, 0, SINGLE_LANES)
-        exponents = _exponents(basis, slopes, basis.moving, menu.posts[row], shared)
-        store(rows, row * SINGLE_LANES, exponents)
+        totals = basis.row_totals[np.uint64(row)]
+        start = load(basis.shared, 0, SINGLE_LANES) + load_one(totals, basis.moving)
+        store(
+            rows, row * SINGLE_LANES, _exponents(slopes, totals, basis.fixed, basis.moving, start)
+        )
     for at in range(0, menu.rows * SINGLE_LANES, _PART):
         weights = load(basis.weights, first + (at & (SINGLE_LANES - 1)), _PART)
         store(rows, at, weights * half_power(load(rows, at, _PART)))
@@ -136,6 +169,7 @@ def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
     for at in range(basis.count):
         singles[at] = weights[at]
         squares += weights[at] ** 2
+    _add_up_rows(basis, menu)
     for tile in range(len(basis.single_slopes)):
         _weigh_rows(basis, menu, tile)
         factors = basis.action_factors[tile]

@@ -39,6 +39,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "exploration": {"kind": "epsilon", "epsilon": {"start": 0.99, "scale": 3e5, "power": 3.0}},
     },
     "paper-linear": {**_PAPER, "features": {"kind": "linear", "standardise": False}},
+    "paper-ridge": {  # ours, and not the paper's
+        **_PAPER,
+        "features": {**_PAPER["features"], "width": 200.0},
+        "learner": {**_PAPER["learner"], "trace_decay": 0.5, "penalty": 3e-9},
+        "exploration": {"kind": "noise", "rule": "control", "scale": 1.5},
+    },
     "retailer": {"model": {"name": "retailer"}},
     "retailer-46": {
         "model": {

@@ -28,6 +28,24 @@ def _tiles(columns: np.ndarray, lanes: int, dtype: type) -> np.ndarray:
     return constant(tiles.swapaxes(0, 1), dtype)
 
 
+def _twins(columns: np.ndarray) -> np.ndarray:
+    """For each column, the first that is exactly like it."""
+    firsts: dict[bytes, int] = {}
+    return np.array([firsts.setdefault(each.tobytes(), at) for at, each in enumerate(columns.T)])
+
+
+def _groups(layout: Layout, alike: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The coordinates in the kernel's order; where each group begins; and the groups' roles.
+
+    A role is 0 if all candidates share the group, 2 for the action slot, and 1 otherwise.
+    """
+    roles = layout.is_controlled() + 1 * (np.arange(layout.post_size) == layout.action_slot)
+    twins = _twins(np.vstack([alike, roles]))
+    members = np.lexsort((twins, roles))
+    firsts = np.flatnonzero(np.diff(twins[members], prepend=-1))
+    return members, firsts, roles[members[firsts]]
+
+
 class Rbf(OnPoints):
     """exp(-|point - centre|² / (2 width²)) for each centre."""
 
@@ -71,7 +89,7 @@ class Rbf(OnPoints):
             covariance = np.atleast_2d(np.cov(points, rowvar=False))
             centres = rng.multivariate_normal(
                 mean, covariance, self.gaussians, check_valid="ignore"
-            )
+            )[:, _twins(points)]  # rounding would part what the law keeps together
         elif self.centres == "independent":
             centres = rng.normal(mean, std, (self.gaussians, len(mean)))
         else:
@@ -97,7 +115,9 @@ class Rbf(OnPoints):
         scale = math.log2(math.e) / (2 * float(fitted["width"]) ** 2)
         stretch = fitted.get("stretch", np.ones(len(origin)))  # format 1 has none
         centres = ((fitted["centres"] - origin) * stretch).T
-        slopes = -2 * scale * centres * stretch[:, None]
+        members, firsts, roles = _groups(layout, np.vstack([centres.T, origin, stretch]))
+        leaders = members[firsts]
+        slopes = -2 * scale * (centres * stretch[:, None])[leaders]
         count, coordinates = centres.shape[1], np.arange(len(origin))
         offsets = scale * np.sum(centres**2, axis=0, keepdims=True)
         without_action = scale * np.sum(centres[coordinates != slot] ** 2, axis=0, keepdims=True)
@@ -110,24 +130,26 @@ class Rbf(OnPoints):
         factors = 0.5 ** np.minimum(exponents, 40) if slot >= 0 else np.ones((1, count))
 
         double, single = gaussians.DOUBLE_LANES, gaussians.SINGLE_LANES
-        controlled = layout.is_controlled()
         basis = gaussians.Gaussians(
             count=count,
-            origin=constant(origin),
-            scale=scale,
-            metric=constant(stretch**2),
+            members=constant(members, np.int64),
+            firsts=constant(np.append(firsts, len(members)), np.int64),
+            fixed=np.count_nonzero(roles < 1),
+            moving=np.count_nonzero(roles < 2),
+            origin=constant(origin[leaders]),
+            metric=constant(scale * stretch[leaders] ** 2),
             offsets=_tiles(offsets, double, np.float64).ravel(),
             slopes=_tiles(slopes, double, np.float64),
             single_offsets=_tiles(without_action, single, np.float32).ravel(),
             single_slopes=_tiles(slopes, single, np.float32),
             action_factors=_tiles(factors, single, np.float32),
             first_action=low - margin,
-            fixed=constant(coordinates[~controlled], np.int64),
-            moving=constant(coordinates[controlled & (coordinates != slot)], np.int64),
             # Rounding grows with the terms of the exponent and with their number. Wide
             # Gaussians have small exponents, but their errors are alike and add up.
             relative_error=_SINGLE_ROUNDING
             * max(4 + offsets.max() * (2 + math.sqrt(len(origin))), 10),
+            totals=zeros(len(firsts)),
+            row_totals=zeros((layout.max_rows, len(firsts) + 1), np.float32),
             values=zeros(round_up(count, double)),
             weights=zeros(round_up(count, single), np.float32),
             shared=zeros(single, np.float32),
