@@ -68,9 +68,9 @@ def run(quick: bool) -> list[Row]:
     duration, rounds = (0.15, 3) if quick else (0.4, 5)
     paper, block = prepared("paper"), {"kind": "block-lspe", "trace_decay": 0.8}
     cases = {
-        "train paper": (paper, 5),
+        "train paper": (paper, 6),
         "paper, block λ-LSPE": (prepared("paper", learner=block), 10),
-        "paper, 256 features": (prepared("paper", features={"gaussians": 255}), 3),
+        "paper, 256 features": (prepared("paper", features={"gaussians": 255}), 4),
         "paper, retailer-46": (prepared("paper", model=_LONG_DELAYS), 3),
     }
     rows = []

@@ -104,12 +104,16 @@ def _from_panels(panels: np.ndarray) -> Floats2:
     return panels.swapaxes(0, 1).reshape(panels.shape[1], -1).copy()
 
 
+def _symmetric(panels: np.ndarray) -> Floats2:
+    return whole_gram(_from_panels(panels))
+
+
 class _LspeMemory(Memory):
     """A file holds plain matrices, however the kernel lays them out."""
 
     def read(self) -> dict[str, np.ndarray]:
         saved = super().read()
-        return saved | {name: _from_panels(saved[name]) for name in ("a", "inverse")}
+        return saved | {"a": _from_panels(saved["a"]), "inverse": _symmetric(saved["inverse"])}
 
     def write(self, saved: Mapping[str, np.ndarray]) -> None:
         super().write({**saved, **{name: _in_panels(saved[name]) for name in ("a", "inverse")}})
@@ -122,7 +126,7 @@ def _held(learner: lspe.Lspe) -> slice:
 def lspe_inverse(learner: lspe.Lspe, size: int) -> Floats2:
     """The B⁻¹ that the recursion maintains."""
     gains = learner.gains[_held(learner)]
-    return (_from_panels(learner.inverse) - gains.T @ gains)[:size, :size]
+    return (_symmetric(learner.inverse) - gains.T @ gains)[:size, :size]
 
 
 def _lspe_system(learner: lspe.Lspe, size: int) -> System:
@@ -172,6 +176,7 @@ class Lspe(_Traced):
             differences=zeros((lspe.HELD, width)),
             gains=zeros((lspe.HELD, width)),
             residual=zeros(width),
+            move=zeros(width),
             projections=zeros(2 * lspe.HELD),
         )
         lspe.catch_up(data, True)

@@ -11,7 +11,7 @@ from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.engine.schedule import Schedule, value_at
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store, total
+from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store, total, totals
 from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
@@ -24,7 +24,8 @@ class Lspe(Struct):
     """Matrices are in panels of rows: m[i // LANES, j, i % LANES] is element (i, j).
 
     Over the rows k written since the last addition, A = a - Σ traces[k] differences[k]' and
-    B⁻¹ = inverse - Σ gains[k] gains[k]'.
+    B⁻¹ = inverse - Σ gains[k] gains[k]'. That is symmetric, so each of its panels is kept only as
+    far as the end of its square on the diagonal.
     """
 
     weights: Floats
@@ -39,6 +40,7 @@ class Lspe(Struct):
     differences: Floats2  # phi - α phi_next
     gains: Floats2
     residual: Floats  # scratch: A w + b
+    move: Floats  # scratch: B⁻¹ times that
     projections: Floats  # scratch: the held terms' products with a vector
     count: int = 0
 
@@ -52,13 +54,14 @@ def _dot(rows: Any, first: int, vector: Floats) -> float:
 
 
 @inline
-def _subtract_held(matrix: Floats3, left: Floats2, right: Floats2) -> None:
+def _subtract_held(panel: Floats2, first: int, left: Floats2, right: Floats2, columns: int) -> None:
+    """From the panel whose first row is this."""
     size = left.shape[1]
-    for i in range(0, size, _HALF):
-        panel, lane = matrix[i // LANES], i % LANES
+    for lane in (0, _HALF):
+        i = first + lane
         l0, l1 = load(left, i, _HALF), load(left, size + i, _HALF)
         l2, l3 = load(left, 2 * size + i, _HALF), load(left, 3 * size + i, _HALF)
-        for j in range(size):
+        for j in range(columns):
             column = load(panel, j * LANES + lane, _HALF) - l0 * load_one(right, j)
             column = column - l1 * load_one(right, size + j) - l2 * load_one(right, 2 * size + j)
             store(panel, j * LANES + lane, column - l3 * load_one(right, 3 * size + j))
@@ -71,21 +74,24 @@ def _penalise(learner: Lspe, j: int) -> None:
     weight = learner.penalties[j] * size * _PENALTY_EVERY
     learner.a[j // LANES, j, j % LANES] -= weight
     scale = math.sqrt(weight / (1 + weight * learner.inverse[j // LANES, j, j % LANES]))
-    for i in range(0, size, LANES):
-        store(gain, i, scale * load(learner.inverse[i // LANES], j * LANES, LANES))
+    for i in range(size):
+        row, column = max(i, j), min(i, j)
+        gain[i] = scale * learner.inverse[row // LANES, column, row % LANES]
     for i in range(0, size, LANES):
         panel, left = learner.inverse[i // LANES], load(gain, i, LANES)
-        for k in range(size):
+        for k in range(i + LANES):
             store(panel, k * LANES, load(panel, k * LANES, LANES) - left * load_one(gain, k))
 
 
 @inline
-def _find_residual(learner: Lspe, held: int) -> None:
+def _find_residual(learner: Lspe, held: int, due: bool) -> None:
     weights, size = learner.weights, len(learner.weights)
     for k in range(held):
         learner.projections[k] = _dot(learner.differences, k * size, weights)
     for tile in range(len(learner.a)):
         panel, i = learner.a[tile], tile * LANES
+        if due:  # here, so that the panel is read while it is still in cache
+            _subtract_held(panel, i, learner.traces, learner.differences, size)
         even, odd = load(learner.b, i, LANES), splat(0.0, LANES)
         for j in range(0, size, 2):
             even += load(panel, j * LANES, LANES) * load_one(weights, j)
@@ -96,17 +102,27 @@ def _find_residual(learner: Lspe, held: int) -> None:
 
 
 @inline
+def _add_mirrored(panel: Floats2, i: int, vector: Floats, out: Floats) -> None:
+    """The columns before the diagonal also stand for the rows above it."""
+    part = load(vector, i, LANES)
+    for j in range(0, i, 4):
+        a, b = load(panel, j * LANES, LANES), load(panel, (j + 1) * LANES, LANES)
+        c, d = load(panel, (j + 2) * LANES, LANES), load(panel, (j + 3) * LANES, LANES)
+        store(out, j, load(out, j, 4) + totals(a * part, b * part, c * part, d * part))
+
+
+@inline
 def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
     """w += step B⁻¹ residual. The same pass leaves B⁻¹ phi in the next row of `gains`."""
     residual, gains, projections = learner.residual, learner.gains, learner.projections
-    size, step = len(phi), value_at(learner.step, learner.count)
+    size, moves, own = len(phi), learner.move, learner.gains[held]
     for k in range(held):
         projections[k] = _dot(gains, k * size, residual)
         projections[HELD + k] = _dot(gains, k * size, phi)
     for tile in range(len(learner.inverse)):
         panel, i = learner.inverse[tile], tile * LANES
         move = gain = splat(0.0, LANES)
-        for j in range(size):
+        for j in range(i + LANES):
             column = load(panel, j * LANES, LANES)
             move += column * load_one(residual, j)
             gain += column * load_one(phi, j)
@@ -114,19 +130,23 @@ def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
             column = load(gains, k * size + i, LANES)
             move -= column * load_one(projections, k)
             gain -= column * load_one(projections, HELD + k)
-        store(learner.weights, i, load(learner.weights, i, LANES) + step * move)
-        store(gains, held * size + i, gain)
+        store(moves, i, move)
+        store(own, i, gain)
+        _add_mirrored(panel, i, residual, moves)
+        _add_mirrored(panel, i, phi, own)
+    step = value_at(learner.step, learner.count)
+    for i in range(0, size, LANES):
+        store(learner.weights, i, load(learner.weights, i, LANES) + step * load(moves, i, LANES))
 
 
 @kernel
 def update(learner: Lspe, transition: Transition) -> None:
     phi, size, held = transition.phi, len(transition.phi), learner.count & (HELD - 1)
-    due = held == 0 and learner.count > 0  # each matrix is then read while it is still in cache
+    due = held == 0 and learner.count > 0
+    _find_residual(learner, held, due)
     if due:
-        _subtract_held(learner.a, learner.traces, learner.differences)
-    _find_residual(learner, held)
-    if due:
-        _subtract_held(learner.inverse, learner.gains, learner.gains)
+        for i in range(size - LANES, -1, -LANES):
+            _subtract_held(learner.inverse[i // LANES], i, learner.gains, learner.gains, i + LANES)
         turn, since = divmod(learner.count, _PENALTY_EVERY)
         if since == 0 and learner.penalties[turn % size]:
             _penalise(learner, turn % size)

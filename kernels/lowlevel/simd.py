@@ -4,6 +4,7 @@ These are LLVM's portable vectors: it splits each into as many registers as the 
 They take + - * / and the comparisons < and >, with each other and with numbers.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -194,6 +195,42 @@ def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 total = _reduction(_arithmetic("fadd"))
 least = _reduction(_lesser)
+
+
+def _folded(builder: Any, vector: Any, size: int) -> Any:
+    """One after another, so that products fuse with their sums."""
+    starts = range(0, vector.type.count, size)
+    parts = (_shuffle(builder, vector, range(at, at + size)) for at in starts)
+    return functools.reduce(functools.partial(_arithmetic("fadd"), builder), parts)
+
+
+@intrinsic(prefer_literal=True)
+def folded(typing: Any, vector: Any, lanes: Any) -> Any:
+    """The sum of its parts of so many lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _folded(builder, values[0], lanes.literal_value)
+
+    return Vector(vector.dtype, lanes.literal_value)(vector, lanes), build
+
+
+@intrinsic
+def totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """The `total` of each, in the lanes of one vector: far cheaper than one by one."""
+    add, lanes = _arithmetic("fadd"), min(first.lanes, 256 // first.dtype.bitwidth)
+
+    def merged(builder: Any, left: Any, right: Any, run: int) -> Any:
+        """Runs of so many lanes come from each side in turn, and each has its neighbour added."""
+        own = [lane & ~run | lanes * bool(lane & run) for lane in range(lanes)]
+        masks = (ir.VectorType(_INDEX, lanes)([at + by for at in own]) for by in (0, run))
+        return add(builder, *(builder.shuffle_vector(left, right, mask) for mask in masks))
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = (_folded(builder, each, lanes) for each in values)
+        both = merged(builder, merged(builder, a, b, 1), merged(builder, c, d, 1), 2)
+        return _folded(builder, both, 4)
+
+    return Vector(first.dtype, 4)(first, first, first, first), build
 
 
 def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:

@@ -27,11 +27,21 @@ from fastndp_kernels.lowlevel.arrays import (
 )
 from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import copy, half_power, load, load_one, store, total
+from fastndp_kernels.lowlevel.simd import (
+    copy,
+    folded,
+    half_power,
+    load,
+    load_one,
+    store,
+    totals,
+    widened,
+)
 from fastndp_kernels.lowlevel.structs import Struct
 
 DOUBLE_LANES = 32
 SINGLE_LANES = 64
+SUM_LANES = 8
 _PART = 16  # lanes at a time, where a whole tile would not fit in the registers
 
 
@@ -62,11 +72,12 @@ class Gaussians(Struct):
     weights: Singles  # likewise
     shared: Singles  # scratch: a tile's exponents over the fixed coordinates
     rows: Singles2  # scratch: a tile's weighted Gaussians for each row
+    sums: Singles2  # scratch: each candidate's score, over SUM_LANES lanes
     places: Ints32  # scratch: each candidate's line of action_factors
 
 
 @inline
-def _add_up(basis: Gaussians, post: Floats, first: int, last: int, totals: Any) -> float:
+def _add_up(basis: Gaussians, post: Floats, first: int, last: int, amounts: Any) -> float:
     """Write these groups' totals. Returns their part of |x|²."""
     length, at = 0.0, load_one(basis.firsts, first)
     for group in range(first, last):
@@ -78,21 +89,21 @@ def _add_up(basis: Gaussians, post: Floats, first: int, last: int, totals: Any) 
             amount, squares, at = amount + x, squares + x * x, at + 1
             if at == end:
                 break
-        totals[np.uint64(group)] = amount
+        amounts[np.uint64(group)] = amount
         length += squares * load_one(basis.metric, group)
     return length
 
 
 @inline
 def _evaluate(basis: Gaussians, post: Floats) -> None:
-    totals, values = basis.totals, basis.values
-    length = _add_up(basis, post, 0, len(totals), totals)
+    amounts, values = basis.totals, basis.values
+    length = _add_up(basis, post, 0, len(amounts), amounts)
     for tile in range(len(basis.slopes)):
         slopes = basis.slopes[tile]
         exponent = load(basis.offsets, tile * DOUBLE_LANES, DOUBLE_LANES)
-        for group in range(len(totals)):
+        for group in range(len(amounts)):
             keep_rolled()
-            exponent += load_one(totals, group) * load(slopes, group * DOUBLE_LANES, DOUBLE_LANES)
+            exponent += load_one(amounts, group) * load(slopes, group * DOUBLE_LANES, DOUBLE_LANES)
         store(values, tile * DOUBLE_LANES, exponent)
     for at in range(0, len(values), _PART):
         store(values, at, half_power(load(values, at, _PART) + length))
@@ -129,16 +140,16 @@ def _find_places(basis: Gaussians, menu: Menu) -> bool:
 def _add_up_rows(basis: Gaussians, menu: Menu) -> None:
     shared = _add_up(basis, menu.posts[0], 0, basis.fixed, basis.row_totals[0])
     for row in range(menu.rows):
-        totals = basis.row_totals[np.uint64(row)]
-        own = _add_up(basis, menu.posts[np.uint64(row)], basis.fixed, basis.moving, totals)
-        totals[np.uint64(basis.moving)] = shared + own
+        amounts = basis.row_totals[np.uint64(row)]
+        own = _add_up(basis, menu.posts[np.uint64(row)], basis.fixed, basis.moving, amounts)
+        amounts[np.uint64(basis.moving)] = shared + own
 
 
 @inline
-def _exponents(slopes: Singles2, totals: Singles, first: int, last: int, start: Any) -> Any:
+def _exponents(slopes: Singles2, amounts: Singles, first: int, last: int, start: Any) -> Any:
     for group in range(first, last):
         keep_rolled()
-        start += load_one(totals, group) * load(slopes, group * SINGLE_LANES, SINGLE_LANES)
+        start += load_one(amounts, group) * load(slopes, group * SINGLE_LANES, SINGLE_LANES)
     return start
 
 
@@ -148,14 +159,35 @@ def _weigh_rows(basis: Gaussians, menu: Menu, tile: int) -> None:
     offsets = load(basis.single_offsets, first, SINGLE_LANES)
     store(basis.shared, 0, _exponents(slopes, basis.row_totals[0], 0, basis.fixed, offsets))
     for row in range(menu.rows):
-        totals = basis.row_totals[np.uint64(row)]
-        start = load(basis.shared, 0, SINGLE_LANES) + load_one(totals, basis.moving)
+        amounts = basis.row_totals[np.uint64(row)]
+        start = load(basis.shared, 0, SINGLE_LANES) + load_one(amounts, basis.moving)
         store(
-            rows, row * SINGLE_LANES, _exponents(slopes, totals, basis.fixed, basis.moving, start)
+            rows, row * SINGLE_LANES, _exponents(slopes, amounts, basis.fixed, basis.moving, start)
         )
     for at in range(0, menu.rows * SINGLE_LANES, _PART):
         weights = load(basis.weights, first + (at & (SINGLE_LANES - 1)), _PART)
         store(rows, at, weights * half_power(load(rows, at, _PART)))
+
+
+@inline
+def _add_products(basis: Gaussians, menu: Menu, factors: Singles2) -> None:
+    """Each row stays in registers for its candidates, whose lanes are added up four at a time."""
+    sums = basis.sums
+    for row in range(menu.rows):
+        weighted = load(basis.rows, row * SINGLE_LANES, SINGLE_LANES)
+        for index in range(load_one(menu.firsts, row), load_one(menu.firsts, row + 1)):
+            keep_rolled()
+            line = np.int64(load_one(basis.places, index)) * SINGLE_LANES
+            store(
+                sums,
+                index * SUM_LANES,
+                folded(weighted * load(factors, line, SINGLE_LANES), SUM_LANES),
+            )
+    for index in range(0, menu.count, 4):
+        at, n = index * SUM_LANES, SUM_LANES
+        a, b = load(sums, at, n), load(sums, at + n, n)
+        values = totals(a, b, load(sums, at + 2 * n, n), load(sums, at + 3 * n, n))
+        store(menu.scores, index, load(menu.scores, index, 4) + widened(values))
 
 
 @kernel
@@ -164,7 +196,7 @@ def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
     if menu.action_slot >= 0 and not _find_places(basis, menu):
         _score_one_by_one(basis, menu, weights)
         return 0.0
-    singles, rows, scores = basis.weights, basis.rows, menu.scores
+    singles = basis.weights
     squares = 0.0
     for at in range(basis.count):
         singles[at] = weights[at]
@@ -172,12 +204,5 @@ def score(basis: Gaussians, menu: Menu, weights: Floats) -> float:
     _add_up_rows(basis, menu)
     for tile in range(len(basis.single_slopes)):
         _weigh_rows(basis, menu, tile)
-        factors = basis.action_factors[tile]
-        for index in range(menu.count):
-            row = load_one(menu.row_of, index) * SINGLE_LANES
-            line = np.int64(load_one(basis.places, index)) * SINGLE_LANES
-            value = load(rows, row, 8) * load(factors, line, 8)
-            for at in range(8, SINGLE_LANES, 8):
-                value += load(rows, row + at, 8) * load(factors, line + at, 8)
-            scores[index] += total(value)
+        _add_products(basis, menu, basis.action_factors[tile])
     return basis.relative_error * math.sqrt(squares * len(basis.single_slopes))
