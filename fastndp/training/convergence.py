@@ -51,7 +51,7 @@ class Convergence:
         return round(mark)
 
     def wants(self, time: int) -> bool:
-        return not self._last or time >= self.next_after(int(self._last["time"]))
+        return time >= self.next_after(int(self._last.get("time", 0)))
 
     def _behaviour(self, weights: Floats) -> tuple[Floats, Floats]:
         """On the sample: the values, and a digest of each decision. NaN if there are none."""

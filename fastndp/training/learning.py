@@ -155,7 +155,6 @@ class Learning(ABC):
     def run(self) -> None:
         training, marks = self.training, [self._history, self._validation.checks]
         stops = [each.next_after for each in marks] + [Convergence.next_after] * self.stops_anywhere
-        self._look()
         with bar("learning", self.total, "transitions", self.time) as progress:
             while True:
                 try:
