@@ -38,3 +38,7 @@ def named(error: BaseException) -> str:
     """An exception's text, after its kind unless it is one of ours."""
     worded = type(error).__module__.startswith(("fastndp.", "fastndp_kernels."))
     return str(error) if worded else f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+class NoMeanError(RunError):
+    """A policy's mean cost does not exist, or is out of reach."""

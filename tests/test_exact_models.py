@@ -184,7 +184,14 @@ def test_every_feasible_retailer_control_is_listed():
         for order, first, second in itertools.product(range(4), range(4), range(3))
         if first + second <= 4 and 4 - first - second + order <= 5
     ]
-    assert sorted(model.to_public_actions(state, posts, None).tolist()) == expected
+    assert (
+        sorted(
+            model.translation()
+            .actions(np.tile(state, (len(posts), 1)), posts, posts[:, :0])
+            .tolist()
+        )
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_the_retailers_masks_hold_the_numbers_of_feasible_actions(delay):
         ]
         assert [set(np.flatnonzero(mask)) for mask in masks] == list(map(set, feasible.T))
         assert result[4]["feasible"] == (action.tolist() in feasible.tolist())
-        model.to_kernel_states(result[0][None].astype(float))
+        model.translation().states(result[0][None].astype(float))
         if delay == 2:  # what was sent is then one slot from the end, untouched by demand
             first = min(action[1], 4 - totals[1], seen[0])
             second = min(action[2], 4 - totals[2], seen[0] - first)

@@ -43,7 +43,7 @@ def test_candidates_are_the_permitted_actions(model):
                 expected[works] = [*moved, *(state[size:] + works)]
         menu = menu_of(model, state)
         posts = menu.posts[: menu.count]
-        actions = model.to_public_actions(state[None], posts, menu.actions)
+        actions = model.translation().actions(np.tile(state, (len(posts), 1)), posts, posts[:, :0])
         assert dict(zip(map(tuple, actions), posts.tolist(), strict=True)) == expected
         fullest = max(expected, key=sum)
         menu = menu_of(model.with_keys({"controls": "release"}), state)

@@ -116,7 +116,7 @@ def random_board(rng, width, height):
 
 def features_of(model, on, board, piece):
     """A row for each of the piece's placements."""
-    state = model.to_kernel_states(np.append(board, float(piece))[None])[0]
+    state = model.translation().states(np.append(board, float(piece))[None])[0]
     posts = np.array([[*state, number] for number in range(len(moves(piece, model.width)))])
     view = model.summary(on)
     return encode_rows(view.encode, posts, view.size)

@@ -72,10 +72,11 @@ def resume(
 @click.option("--paths", metavar="N", help="Independent paths, or episodes.")
 @click.option("--steps", metavar="N", help="Steps of a path, or the most of an episode.")
 @click.option("--discount", metavar="α", help="Give the discounted cost from the start.")
+@click.option("--splitting/--no-splitting", default=None, help="Default: if episodes are long.")
 @options.threads
 @options.as_json
 def evaluate(
-    folder: Path, model: str | None, threads: int | None, as_json: bool, **budget: str | None
+    folder: Path, model: str | None, threads: int | None, as_json: bool, **budget: Any
 ) -> None:
     """Measure a run's policy beside the baseline."""
     run = fastndp.load(folder, options.own_model(model))

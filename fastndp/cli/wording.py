@@ -17,6 +17,7 @@ def _measure(report: dict[str, Any], prefix: str) -> str:
     text = with_error(report[prefix + name], report[f"{prefix}{name}_se"])
     cut_off = report.get(prefix + "unfinished")
     remark = f" ({cut_off:,} episodes were cut off)" if cut_off else ""
+    remark += " (estimated by splitting)" * (prefix + "length" in report)
     return f"{name} {_BOUNDS[report.get(f'{prefix}{name}_bound')]}{text}{remark}"
 
 

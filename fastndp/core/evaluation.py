@@ -1,9 +1,11 @@
 """Measure a policy, or compare two, on fresh random numbers."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from fastndp.core.adoption import AnyPolicy, adopt
@@ -13,6 +15,7 @@ from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
 from fastndp.core.sampling import BLOCKS, Sample, Sampler, Window
 from fastndp.core.simulation import stream_key
+from fastndp.core.splitting import Splitter
 from fastndp.core.timescale import (
     LONGEST_EPISODE,
     LONGEST_MEMORY,
@@ -20,7 +23,7 @@ from fastndp.core.timescale import (
     timescale_of,
     window_of,
 )
-from fastndp.errors import InputError, RunError
+from fastndp.errors import InputError, NoMeanError
 from fastndp.support import limits
 from fastndp.support.progress import logger, working
 from fastndp.support.schema import Count, Fraction, PositiveCount, Schema, Seed, key, named_errors
@@ -32,11 +35,9 @@ Discount = Annotated[Fraction, Field(gt=0)]
 _PATHS, _EPISODES, _STEPS = 100, 2000, 10_000
 _MOST_EXTRA_STEPS = 4e8  # to finish long episodes, or to tame a heavy tail
 _MOST_EXTRA_PATHS = 64  # times the usual number
+_SPLIT_STEPS = 1_000_000
+_TRIALS, _TRIAL_STEPS = 8, 100_000  # if two of these episodes are longer, splitting is quicker
 _NEGLIGIBLE = 1e-9  # a discounted step's weight
-
-
-class NoMeanError(RunError):
-    """A policy's mean cost does not exist, or is out of reach."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Evaluation(Estimate):
     parts : dict
         The named parts of the figure, and measures such as the fill rate.
     details : dict
-        Whatever more the model reports, such as a network's `sites`.
+        Whatever more the model reports, such as a network's `sites`. After splitting, an
+        episode's mean `length` and `length_se`.
     unfinished, steps : int
         The episodes that were cut off, and the steps that were counted in all.
     window : Window
@@ -68,6 +70,11 @@ class Evaluation(Estimate):
     unfinished: int
     steps: int
     window: Window = field(repr=False)
+
+    @property
+    def by_splitting(self) -> bool:
+        """If so, a sample is one path's part in the estimate, and not an episode's figure."""
+        return "length" in self.details
 
 
 def _bound_of_difference(first: str | None, second: str | None) -> str | None:
@@ -108,6 +115,9 @@ class Budget(Schema):
     )
     steps: PositiveCount | None = key(
         None, "of a path after its warm-up, or an episode's most; default: as the system needs"
+    )
+    splitting: bool | None = key(
+        None, "estimate episodes by splitting; default: if they are long, and no steps are given"
     )
 
 
@@ -153,6 +163,8 @@ def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tupl
         timescale = timescale_of(sampler.model, sampler.policy)
         if timescale is None:
             raise never_finishes(sampler.policy)
+        if sampler.model.danger():  # it may be built to last
+            timescale = max(timescale, _SPLIT_STEPS)
         limit = min(max(timescale, _STEPS), max(int(_MOST_EXTRA_STEPS / paths), _STEPS))
     while True:
         sample = sampler(key, paths, Window(limit), label="evaluating")
@@ -177,6 +189,21 @@ def _sample(sampler: Sampler, key: int, paths: int, request: Request) -> tuple[S
     return (_finished if sampler.model.episodic else _settled)(sampler, key, paths, request.steps)
 
 
+def _lasts_long(sampler: Sampler) -> bool:
+    trial = sampler(stream_key(0, "timescale"), _TRIALS, Window(_TRIAL_STEPS))
+    return bool(trial.unfinished.sum() >= 2)
+
+
+def _split(model: ModelBase, policy: Policy, request: Request, paths: int) -> Evaluation:
+    if request.discount not in (None, 1):
+        raise InputError("splitting: it finds an episode's total, so leave out the discount")
+    splitter, steps = Splitter(model, policy), request.steps or _SPLIT_STEPS
+    ladder = splitter.ladder(stream_key(request.seed, "ladder"), steps)
+    sample, length = splitter.estimate(ladder, stream_key(request.seed, "splitting"), paths, steps)
+    found = _evaluation(model, policy, sample, Window(steps))
+    return replace(found, details={"length": length.mean, "length_se": length.se})
+
+
 def measure(
     model: ModelBase, policy: Policy, request: Request, paths: int | None = None
 ) -> Evaluation:
@@ -189,14 +216,15 @@ def measure(
         return _evaluation(model, policy, sample, backtest.window)
     if request.discount == 1 and not model.episodic:
         raise InputError("discount: must be below 1 without episodes; leave it out for the average")
-    sampler, key = (
-        Sampler(model, policy, model.mean_dynamics()),
-        stream_key(request.seed, "evaluation"),
-    )
-    fixed, usual = (
-        paths or request.paths,
-        _EPISODES if model.episodic or request.discount else _PATHS,
-    )
+    sampler, fixed = Sampler(model, policy, model.mean_dynamics()), paths or request.paths
+    if request.splitting:
+        return _split(model, policy, request, fixed or _PATHS)
+    is_open = request.splitting is None and not request.steps and request.discount in (None, 1)
+    if is_open and model.danger() and _lasts_long(sampler):
+        with suppress(NoMeanError):  # whole episodes still give a bound
+            return _split(model, policy, request, min(fixed or _PATHS, _PATHS))
+    key = stream_key(request.seed, "evaluation")
+    usual = _EPISODES if model.episodic or request.discount else _PATHS
     sample, window = _sample(sampler, key, fixed or usual, request)
     # One more look, not several: stopping as soon as no rare cost shows would leave those out.
     wanted = 4 * PATHS_A_SKEW * skewness(sample.costs[0]) ** 2 / usual
@@ -230,11 +258,24 @@ def _evaluation(model: ModelBase, policy: Policy, sample: Sample, window: Window
     )
 
 
+def _batched(found: Evaluation, count: int) -> Evaluation:
+    """The same mean from so many samples."""
+
+    def batch(values: Floats) -> Floats:
+        deviations = np.array_split(values - values.mean(), count)
+        return values.mean() + np.array([each.sum() for each in deviations]) * count / len(values)
+
+    return replace(found, samples=batch(found.samples), costs=batch(found.costs))
+
+
 def paired(
     model: ModelBase, first: Policy, second: Policy, request: Request, one: Evaluation | None = None
 ) -> Comparison:
     """If either needs more paths, both get them. `one` is the first's evaluation, if it is made."""
     one, other = one or measure(model, first, request), measure(model, second, request)
+    if one.by_splitting or other.by_splitting:
+        count = min(len(one.costs), len(other.costs))
+        return Comparison(_batched(one, count), _batched(other, count))
     if len(one.costs) < len(other.costs):
         one = measure(model, first, request, len(other.costs))
     if len(other.costs) < len(one.costs):
@@ -267,6 +308,7 @@ def evaluate(
     paths: int | None = None,
     steps: int | None = None,
     discount: float | None = None,
+    splitting: bool | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Evaluation:
@@ -287,6 +329,10 @@ def evaluate(
         A model with a history ignores these two and the seed, and replays its whole test period.
     discount : float, optional
         Gives the discounted cost from the start, in place of the average or the total.
+    splitting : bool, optional
+        Whether to estimate an episode's mean without playing it out, which needs a model with a
+        `danger`. By default it is done if episodes last some 100,000 steps or more, and `steps` is
+        not given. There are then 100 paths of a million steps, those of their copies included.
     threads : int, optional
         By default one a core. Results do not depend on it.
     progress : bool, optional
@@ -309,7 +355,9 @@ def evaluate(
     >>> round(mean, 1)
     6.3
     """
-    request = _request(model, seed=seed, paths=paths, steps=steps, discount=discount)
+    request = _request(
+        model, seed=seed, paths=paths, steps=steps, discount=discount, splitting=splitting
+    )
     with working(progress, threads):
         adopted = adopt(model, policy)
         return _noted(measure(model, adopted, request), adopted)
@@ -331,7 +379,7 @@ def compare(
     model, first, second, threads, progress
         A model and two policies, as for `evaluate`.
     **options
-        `seed`, `paths`, `steps` and `discount`, as for `evaluate`.
+        `seed`, `paths`, `steps`, `discount` and `splitting`, as for `evaluate`.
 
     Returns
     -------

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastndp.core.translation import Translation, require_states
 from fastndp.errors import InputError
 from fastndp.support import limits
 from fastndp_kernels.engine.menu import Menu, new_menu
@@ -91,12 +92,9 @@ class Shapes(ABC):
         """Identifies the user's code in this model as it is now; None if there is none."""
         return None
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        """Users' states, finite and of the right width, in the kernels' layout.
-
-        Raises an `InputError` that names what is impossible about one.
-        """
-        return states
+    def translation(self) -> Translation:
+        """By default any state is possible, and an action is its candidate's label."""
+        return Translation(self.state_size, self.layout.label_size)
 
     def require_posts(self, posts: Floats2) -> None:
         """Refuse post-decision states that no feature map should be given."""
@@ -104,11 +102,6 @@ class Shapes(ABC):
 
     def to_public_states(self, states: Floats2) -> Floats2:
         return states
-
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        """Users' actions, from the kernels' states, post-decision states and candidates' labels."""
-        actions = labels[:, 0] if labels.shape[1] == 1 else labels
-        return actions.astype(np.int64) if (actions == np.rint(actions)).all() else actions
 
     def measures(self, states: Floats2, actions: Floats2) -> dict[str, np.ndarray]:
         """Quantities that a figure may show, besides each number of users' states and actions."""
@@ -131,14 +124,3 @@ def rows_of(name: str, given: ArrayLike, size: int) -> tuple[Floats2, bool]:
     rows = array.reshape(-1, size)
     require_states(np.isfinite(rows), "must not hold NaN or infinity")
     return rows, array.ndim < 2
-
-
-def require_states(possible: Any, rule: str) -> None:
-    """`possible` has a row, or a flag, for each state."""
-    if not possible.all():
-        row = int(np.argmin(possible.reshape(len(possible), -1).all(axis=1)))
-        raise InputError(f"state{f' {row}' if len(possible) > 1 else ''}: {rule}")
-
-
-def require_counts(states: Floats2) -> None:
-    require_states(np.abs(np.rint(states)) == states, "must hold whole numbers, none negative")

@@ -80,6 +80,10 @@ class ModelBase(Shapes):
         """The same moves at the same long-run cost, with the least noise that comes cheaply."""
         return self.mean_dynamics()
 
+    def danger(self) -> Closure | None:
+        """A measure of how near a state is to an episode's end, if it has one."""
+        return None
+
     def outcomes(self) -> tuple[Closure, int] | None:
         """The function that lists the noise's outcomes, and the most that it lists."""
         return None

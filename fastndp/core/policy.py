@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastndp.core.failures import kernel_errors
 from fastndp.core.layout import Layout, Shapes, rows_of
+from fastndp.core.translation import Translation
 from fastndp_kernels.engine import interfaces, loop
+from fastndp_kernels.engine.translation import REFUSED, WHOLE, Question, answer
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, zeros
-from fastndp_kernels.lowlevel.structs import Closure, run_closure
+from fastndp_kernels.lowlevel.structs import Closure, direct, run_closure
 
 Compiled = TypeVar("Compiled")
 
@@ -65,7 +68,7 @@ class Policy:
         self.timescales: dict[
             str, tuple[int | None, int]
         ] = {}  # by model; and how far it was sought
-        self._copies = Copies(kernel)
+        self._original = kernel
 
     @classmethod
     def from_parts(
@@ -96,16 +99,51 @@ class Policy:
     @property
     def parameters(self) -> Floats:
         """A baseline's levels, or the weights padded with zeros."""
-        return self._copies.original.weights.copy()
+        return self._original.weights.copy()
 
     def kernel(self, memo: dict[int, Any] | None = None) -> interfaces.Policy:
         """The compiled form, with scratch space of its own. `memo` is that of `copy.deepcopy`."""
-        return copy.deepcopy(self._copies.original, memo)
+        return copy.deepcopy(self._original, memo)
+
+    @cached_property
+    def _translation(self) -> Translation:
+        return self.model.translation()  # type: ignore[no-any-return]
+
+    @cached_property
+    def _questions(self) -> tuple[Copies[Question], Callable[[Question], int]]:
+        found = self._translation
+        sizes = (self.model.public_state_size, found.state_size, found.action_size)
+        arrays = dict(zip(("given", "state", "action"), map(zeros, sizes), strict=True))
+        question = Question(policy=self._original, translator=found.kernel, **arrays)
+        return Copies(question), direct(answer, question)
+
+    def _at_once(self, state: ArrayLike) -> Any:
+        """None for all but one possible state: the long way then words any error."""
+        (questions, ask), found = self._questions, self._translation
+        question = questions.take()
+        try:
+            given = np.asarray(state, np.float64)
+            if given.shape != question.given.shape or found.check:
+                return None
+            question.given[:] = given
+            if (kind := ask(question)) == REFUSED:
+                return None
+            whole = kind == WHOLE if found.whole is None else found.whole
+            action = np.rint(question.action) if whole and kind != WHOLE else question.action
+            if found.to_action or len(action) > 1:
+                return action.astype(np.int64 if whole else np.float64)
+            return int(action[0]) if whole else float(action[0])
+        except Exception:
+            return None
+        finally:
+            questions.give_back(question)
 
     def __call__(self, state: ArrayLike) -> Any:
         """The action in a state or, for a 2-D array of states, an action a row."""
+        if (action := self._at_once(state)) is not None:
+            return action
         states, single = rows_of("state", state, self.model.public_state_size)
-        states = self.model.to_kernel_states(states)
+        states = self._translation.states(states)
         if single:
             action = self._act(states)[0]
             return action if action.ndim else action.item()
@@ -113,10 +151,11 @@ class Policy:
         return np.concatenate([self._act(states[at : at + self.batch]) for at in firsts])
 
     def _act(self, states: np.ndarray) -> np.ndarray:
-        kernel = self._copies.take()
-        posts, labels = _choices(kernel, states := states.copy())  # users' may be read-only
-        self._copies.give_back(kernel)
-        return self.model.to_public_actions(states, posts, labels)
+        questions = self._questions[0]
+        question = questions.take()
+        posts, labels = _choices(question.policy, states)
+        questions.give_back(question)
+        return self._translation.actions(states, posts, labels)
 
 
 def _choices(kernel: interfaces.Policy, states: Floats2) -> tuple[Floats2, Floats2]:

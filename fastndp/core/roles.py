@@ -26,6 +26,7 @@ ROLES = {
     "candidates": Role("p, state, menu", interfaces.Candidates),
     "step": Role("p, post, rng, state", interfaces.Step, "(cost, ended)"),
     "perturb": Role("p, state, post, scale, rng", interfaces.Perturb, "a cost"),
+    "danger": Role("p, state", interfaces.Danger, "a number"),
     "outcomes": Role("p, post, listed", ListOutcomes),
     "summary": Role("p, post, out", interfaces.Encode),
     "score": Role("p, menu, weights", guards.OwnScore),

@@ -3,7 +3,7 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,14 @@ class Sampler:
         # Kept between calls: a new thread can wait milliseconds for a core of its own.
         self._pool = ThreadPoolExecutor(threads)
 
+    def _rows(self, parameters: np.ndarray | None) -> Floats2:
+        """Padded as the policy's own are."""
+        own = self.policy.parameters
+        given = np.array(own if parameters is None else parameters, float, ndmin=2)
+        rows = zeros((len(given), len(own)))
+        rows[:, : given.shape[1]] = given
+        return rows
+
     def __call__(
         self,
         key: int,
@@ -91,14 +99,13 @@ class Sampler:
         label: str | None = None,
     ) -> Sample:
         """Paths from number `first` on. `watch` is 1 for blocks' costs, and 2 for states too."""
-        own = self.policy.parameters
-        rows = np.array(own if parameters is None else parameters, float, ndmin=2)
+        rows = self._rows(parameters)
         shape, block = (len(rows), paths), max(window.steps // BLOCKS, 1)
         if len(rows) * paths > limits.ARRAY_CELLS:
             raise InputError(f"paths: {paths:,} for each of {len(rows):,} policies is too many")
         numbers = min(self.model.state_size, _WATCHED_NUMBERS) * (watch > 1)
         work = kernels.Paths(
-            parameters=zeros((len(rows), len(own))),
+            parameters=rows,
             costs=zeros(shape),
             lengths=zeros(shape, np.int64),
             ended=zeros(shape, np.int64),
@@ -109,7 +116,6 @@ class Sampler:
             block=block,
             **vars(window),
         )
-        work.parameters[:, : rows.shape[1]] = rows
         for sim in self._sims:
             sim.key, sim.paid, sim.gained = key, False, False
             sim.notes_signs = self.model.episodic or window.discount < 1
@@ -146,21 +152,29 @@ class Sampler:
         return "neither" if paid == gained else "lower" if paid else "upper"
 
     def _play(self, work: kernels.Paths, progress: Any) -> None:
-        def play(sim: loop.Simulation) -> None:
+        calls = [partial(kernels.play, sim, work) for sim in self._sims]
+        self._on_threads(calls, work.lengths, progress)
+
+    def _on_threads(self, calls: list[Any], done: np.ndarray, progress: Any) -> None:
+        """A call for each simulation. A path's place in `done` is 0 until it has been played."""
+
+        def play(sim: loop.Simulation, call: Any) -> None:
             with kernel_errors(sim):
-                kernels.play(sim, work)
+                call()
 
         # Compile here, where Ctrl-C is heard, and not on the threads.
         self._sims[0].halt[0] = 1
-        kernels.play(self._sims[0], work)
+        calls[0]()
         for sim in self._sims:
             sim.halt[0] = 0
         running: set[Any] = set()
         try:
-            running = {self._pool.submit(play, sim) for sim in self._sims}
+            running = {
+                self._pool.submit(play, *each) for each in zip(self._sims, calls, strict=True)
+            }
             while running:
                 finished, running = wait(running, 0.1)
-                progress.update(np.count_nonzero(work.lengths) - progress.n)
+                progress.update(np.count_nonzero(done) - progress.n)
                 for each in finished:
                     each.result()
         finally:

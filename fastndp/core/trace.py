@@ -106,6 +106,7 @@ def simulate(
     shapes: list[Any] = [(sizes[0],), (sizes[1],) if sizes[1] > 1 else (), ()]
     states, actions, costs = (np.full((paths, steps, *shape), np.nan) for shape in shapes)
     lengths = np.zeros(paths, np.int64)
+    translation = model.translation()
     for path in range(paths):
         log.count = sim.time = 0
         with kernel_errors():
@@ -113,7 +114,7 @@ def simulate(
         run_to(sim, steps)
         made = slice(log.count)
         states[path, made] = model.to_public_states(log.states[made])
-        actions[path, made] = model.to_public_actions(
+        actions[path, made] = translation.actions(
             log.states[made], log.posts[made], log.actions[made]
         )
         costs[path, made], lengths[path] = log.costs[made], log.count

@@ -1,5 +1,6 @@
 """Compile users' functions so that a mistake in them cannot corrupt memory or go stale."""
 
+import builtins
 import dis
 import enum
 import hashlib
@@ -20,6 +21,7 @@ from fastndp.errors import InputError
 from fastndp.support.schema import unknown
 from fastndp_kernels.engine import draws  # importing it gives `rng` its methods
 from fastndp_kernels.lowlevel.checked import Wrapped, class_of, unwrap
+from fastndp_kernels.lowlevel.keeping import extending_modules, keep
 from fastndp_kernels.lowlevel.structs import Closure, Struct, numba_type
 
 # Numba has its own versions of these packages' functions.
@@ -171,11 +173,8 @@ def _rebuild_code(key: int, wrapped: Wrapped, done: dict[Any, Any]) -> None:
     copies = []
     for each in wrapped.functions:
         cells = tuple(types.CellType() for _ in each.__closure__ or ())
-        scope: dict[str, Any] = {
-            name: each.__globals__[name]
-            for name in ("__name__", "__builtins__")
-            if name in each.__globals__
-        }
+        # Kept code must name a module that any later process can import.
+        scope: dict[str, Any] = {"__name__": __name__, "__builtins__": builtins}
         copies.append(types.FunctionType(each.__code__, scope, None, each.__defaults__, cells))
         copies[-1].__kwdefaults__ = each.__kwdefaults__
     if not wrapped.eager:  # first, since a function may call itself
@@ -238,10 +237,12 @@ def compile_function(
 ) -> Closure:
     """`role` and `result` word the errors; `interface` is the type of the field it will fill."""
     kind = numba_type(interface)
-    name = fingerprint([function, kind.name, repr(params._numba_type_.key)])
+    name = fingerprint([function, kind.name, repr(params._numba_type_.key), np.__version__])
     try:
         if name not in _compiled:
             _compiled[name] = _rebuild(function, [], {})
+            if all(map(_in_library, extending_modules())):  # no fingerprint covers other overloads
+                keep(_compiled[name], name)
         closure = Closure(_compiled[name], params)
         closure.address(kind)
     except Exception as error:  # Numba lets many kinds through

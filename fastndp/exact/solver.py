@@ -45,7 +45,7 @@ def _starts(model: ModelBase, given: ArrayLike | None) -> _Starts:
         state = rows_of("start", given, model.public_state_size)[0]
         if len(state) != 1:
             raise InputError(f"start: must be {model.public_state_size} numbers")
-        return _Starts(model.to_kernel_states(state.copy()), np.ones(1))
+        return _Starts(model.translation().states(state.copy()), np.ones(1))
     dynamics, rng = model.dynamics(), Stream()
     states = np.zeros((1, model.state_size))
     with kernel_errors():

@@ -24,7 +24,7 @@ def _visited(model: ModelBase, policy: Policy) -> Variables:
     log, kept = new_log(model, model.warmup + points), slice(model.warmup, None)
     run_to(new_simulation(model, policy, stream_key(0, "figure"), log=log), len(log.costs))
     states = model.to_public_states(log.states[kept])
-    actions = model.to_public_actions(log.states[kept], log.posts[kept], log.actions[kept])
+    actions = model.translation().actions(log.states[kept], log.posts[kept], log.actions[kept])
     actions = actions.reshape(points, -1)
     return {
         **model.measures(states, actions),

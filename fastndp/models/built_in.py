@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import PrivateAttr
 
-from fastndp.core.layout import require_counts, require_states
 from fastndp.core.mistakes import check_summary
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Policy
 from fastndp.core.roles import Binder
 from fastndp.core.simulation import random_walk
 from fastndp.core.summary import CompiledSummary, Summary
+from fastndp.core.translation import Translation, counts, require_states
 from fastndp.core.usercode import fingerprint
 from fastndp.errors import InputError
 from fastndp.models import FOLDERS, model_class
@@ -73,7 +73,8 @@ class BuiltIn(Schema, ModelBase):
         return self.spaces().rule
 
     def require_posts(self, posts: Floats2) -> None:
-        require_counts(posts)
+        size = posts.shape[1]
+        Translation(size, 1, [counts(range(size))]).states(posts)
         require_states(posts <= 2.0**53, "must be finite")
 
     def own_summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:

@@ -162,7 +162,7 @@ class Run:
     def evaluate(
         self, *, progress: bool | None = None, threads: int | None = None, **options: Any
     ) -> dict[str, Any]:
-        """The policy beside the baseline. The options are `seed`, `paths`, `steps`, `discount`."""
+        """The policy beside the baseline. The options are those of `fastndp.compare`."""
         self.model.check()
         with named_errors():
             usual = {**dict(self.settings.evaluation), "seed": self.settings.seed}

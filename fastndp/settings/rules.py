@@ -95,6 +95,9 @@ def require_fit(model: ModelBase, settings: Settings) -> None:
         ),
         f"pilot.transitions: its states would fill {cells:,} numbers; "
         f"the limit is {limits.ARRAY_CELLS:,}": cells > limits.ARRAY_CELLS,
+        "search.splitting: this model has no measure of danger": (
+            settings.search.splitting and model.danger() is None
+        ),
         "rollout.base: this model has no baseline policy": (
             bool(settings.rollout.horizon)
             and settings.rollout.base == "baseline"

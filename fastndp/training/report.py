@@ -9,7 +9,6 @@ from fastndp.core.adoption import adopt
 from fastndp.core.evaluation import (
     Comparison,
     Evaluation,
-    NoMeanError,
     Request,
     measure,
     never_finishes,
@@ -18,6 +17,7 @@ from fastndp.core.evaluation import (
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Policy
 from fastndp.core.timescale import timescale_of
+from fastndp.errors import NoMeanError
 from fastndp.training.record import Record
 from fastndp.training.selection import final_policy
 from fastndp.training.state import Training
@@ -135,7 +135,9 @@ def _stages(training: Training) -> str:
 def _around_search(training: Training, result: dict[str, Any], request: Request) -> dict[str, Any]:
     model, record = training.model, training.record
     figures: dict[str, Any] = {}
-    if model.episodic:  # these figures are not worth long episodes
+    if "length" in result:
+        request = request.model_copy(update={"splitting": True})
+    elif model.episodic:  # these figures are not worth long episodes
         request = request.model_copy(update={"steps": result["evaluation"]["steps"]})
     stages = {"before_search_": record.kept_weights, "after_search_": record.searched_weights}
     for (prefix, weights), is_final in zip(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastndp.core.splitting import Splitter
 from fastndp.core.timescale import window_of, working_timescale
 from fastndp.methods.learners import whole_gram
 from fastndp.support.progress import bar
@@ -32,6 +33,7 @@ class _Search:
         self.centre = record.kept_weights
         policy = training.greedy(self.centre)
         self.sampler = training.sampler(policy)
+        self.splitter = Splitter(training.model, policy) if self.settings.splitting else None
         self.timescale = max(record.timescale or 0, working_timescale(training.model, policy))
 
     def costs(self, points: np.ndarray, scale: float, generation: int) -> Floats:
@@ -45,7 +47,10 @@ class _Search:
         elif generation < 0:  # or noise would pass for spread
             paths = max(paths, training.settings.validation.paths)
         weights = self.centre + scale * (points @ self.directions)
-        return self.sampler.scores(training.key("search", generation + 1), paths, window, weights)
+        key = training.key("search", generation + 1)
+        if self.splitter:
+            return self.splitter.means(key, paths * steps, weights, weights.mean(axis=0))
+        return self.sampler.scores(key, paths, window, weights)
 
     def is_affordable(self) -> bool:
         training, settings = self.training, self.settings

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from fastndp.core.policy import Policy
 from fastndp.core.sampling import Sampler
+from fastndp.core.splitting import Splitter
 from fastndp.core.timescale import timescale_of
 from fastndp.training.state import Training
 
 _PATHS = 4  # times those of a check, in the first round
+_SPLIT_STEPS = 10  # times those of a policy in the search
 
 
 def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
@@ -32,13 +34,22 @@ def _winner(training: Training, samplers: dict[str, Sampler]) -> str:
     return names[0]
 
 
+def _split_cost(training: Training, policy: Policy) -> float:
+    search, weights = training.settings.search, policy.parameters
+    key, steps = training.key("selection"), _SPLIT_STEPS * search.paths * search.steps
+    return float(Splitter(training.model, policy).means(key, steps, weights[None], weights)[0])
+
+
 def select(training: Training) -> None:
     record, validation = training.record, training.settings.validation
     weights = {"kept": record.kept_weights}
     if record.searched_weights is not None:
         weights = {**(weights if validation.keep_best else {}), "searched": record.searched_weights}
     policies = {name: training.greedy(each) for name, each in weights.items()}
-    chosen = winner = _winner(training, {name: training.sampler(p) for name, p in policies.items()})
+    if "searched" in policies and training.settings.search.splitting:
+        chosen = winner = min(policies, key=lambda name: _split_cost(training, policies[name]))
+    else:
+        chosen = winner = _winner(training, {n: training.sampler(p) for n, p in policies.items()})
     if validation.fall_back and training.baseline:
         # On the model's own costs: a feature map's step may only approximate them.
         rivals = {chosen: policies[chosen], "baseline": training.baseline}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastndp_kernels.engine.interfaces import Candidates, Encode, Policy
 from fastndp_kernels.engine.loop import choose, list_candidates, list_on
 from fastndp_kernels.engine.menu import Menu, ModelError, clear, keep_only, write_action
-from fastndp_kernels.lowlevel.arrays import Floats, Ints, all_finite, fill
+from fastndp_kernels.lowlevel.arrays import Floats, Ints, all_finite, all_whole, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import call_by_reference
 from fastndp_kernels.lowlevel.simd import copy
@@ -113,15 +113,7 @@ def act_by_label(listed: Labelled, state: Floats, action: Floats, menu: Menu) ->
             best, nearest = index, distance
     keep_only(menu, best)
     # Large whole labels differ by less than the tolerance, and are never rounded.
-    return nearest == 0 or (nearest <= _CLOSE and not _is_whole(action))
-
-
-@inline
-def _is_whole(action: Floats) -> bool:
-    whole = True
-    for number in action:
-        whole &= number == np.rint(number)
-    return whole
+    return nearest == 0 or (nearest <= _CLOSE and not all_whole(action))
 
 
 @kernel
@@ -129,7 +121,7 @@ def allow_labels(listed: Labelled, state: Floats, menu: Menu, mask: Mask) -> Non
     list_on(listed.candidates, state, menu)
     for index in range(menu.count):
         write_action(menu, index, listed.label)
-        place, within = 0, _is_whole(listed.label)
+        place, within = 0, all_whole(listed.label)
         for j in range(len(listed.sizes)):
             offset = listed.label[j] - listed.low[j]
             within &= 0 <= offset < listed.sizes[j]

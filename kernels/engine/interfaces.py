@@ -15,6 +15,8 @@ Candidates = Annotated[Closure, signature(Floats, Menu)]
 Step = Annotated[Closure, signature(Floats, Stream, Floats, returns=tuple[float, bool])]
 # perturb(state, post, scale, rng) -> immediate cost; it moves `post` to a nearby feasible control
 Perturb = Annotated[Closure, signature(Floats, Floats, float, Stream, returns=float)]
+# danger(state): the larger, the nearer an episode's end
+Danger = Annotated[Closure, signature(Floats, returns=float)]
 # encode(post, out): features or a summary
 Encode = Annotated[Closure | None, signature(Floats, Floats)]
 # score(menu, weights) -> a margin for its rounding error; it adds each value to menu.scores,

@@ -3,7 +3,7 @@
 from fastndp_kernels.engine.loop import Simulation, advance, begin_path
 from fastndp_kernels.engine.streams import subkey
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, Ints, Ints2, add_scaled, fill
-from fastndp_kernels.lowlevel.compiler import kernel
+from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import claim
 from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct, call, present
@@ -70,20 +70,29 @@ def _go_on(sim: Simulation, paths: Paths, row: int, column: int, most: int) -> b
     return sim.ended or sim.day == end
 
 
+@inline
+def next_path(
+    sim: Simulation, claimed: Ints, parameters: Floats2, columns: int, loaded: int
+) -> tuple[int, int]:
+    """Claim a path, and load its parameters. Its row is beyond the last if none is left."""
+    if sim.halt[0] or columns == 0:
+        return len(parameters), 0
+    row, column = divmod(claim(claimed), columns)
+    if loaded != row < len(parameters):
+        copy(parameters[row], sim.policy.weights)
+        if present(sim.policy.features.load):
+            call(sim.policy.features.load, sim.policy.weights)
+    return row, column
+
+
 @kernel
 def play(sim: Simulation, paths: Paths) -> None:
     """Run paths until none is left. A result does not depend on the thread that made it."""
-    policy, loaded = sim.policy, -1
-    while not sim.halt[0]:
-        number = claim(paths.claimed)
-        if number >= paths.costs.size:
+    row, (rows, columns) = -1, paths.costs.shape
+    while True:
+        row, column = next_path(sim, paths.claimed, paths.parameters, columns, row)
+        if row >= rows:
             return
-        row, column = divmod(number, paths.costs.shape[1])
-        if row != loaded:
-            loaded = row
-            copy(paths.parameters[row], policy.weights)
-            if present(policy.features.load):
-                call(policy.features.load, policy.weights)
         begin_path(sim, paths.first + column)
         _go_on(sim, paths, row, column, 2**62)
 

@@ -94,3 +94,11 @@ def all_finite(array: Floats) -> bool:
         if not finite(array[i]):
             return False
     return True
+
+
+@inline
+def all_whole(array: Floats) -> bool:
+    whole = True
+    for number in array:
+        whole &= number == np.rint(number)
+    return whole

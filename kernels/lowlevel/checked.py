@@ -57,7 +57,7 @@ class _CheckFlat(FunctionPass):
         return True
 
 
-class _Pipeline(compiler.CompilerBase):
+class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_CheckFlat, IRProcessing)
@@ -89,11 +89,11 @@ class _Declared(CPUDispatcher):
 
 
 def checked(function: Any, signatures: Any = (), local_types: Any = None, **options: Any) -> Any:
-    """A user's function: every index is checked, arithmetic is strict, and nothing is cached."""
+    """A user's function: every index is checked, and arithmetic is strict."""
     ours = {"nopython": True, "nogil": True, "boundscheck": True, "no_cfunc_wrapper": True}
     ours["forceinline"] = True  # or a helper's arrays are packed, and counted, for every call
     dispatcher = (_Declared if signatures else CPUDispatcher)(
-        function, local_types or {}, {**ours, **options}, _Pipeline
+        function, local_types or {}, {**ours, **options}, Pipeline
     )
     dispatcher.declared = tuple(signatures)
     return dispatcher

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import llvmlite.binding as llvm
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,11 +59,21 @@ def _cache_folder() -> str:
 CACHE_FOLDER = _cache_folder()
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it needs to compile: a third of a second."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """A function that Python calls or that plugs into the loop. Compiled on first use, once."""
     shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(**_OPTIONS)(function)
+        compiled._cache = _Cache(function)
+        return compiled
     finally:
         numba.config.CACHE_DIR = shared
 

@@ -288,3 +288,8 @@ def call(typing: Any, bound: Any, *given: Any) -> Any:
         return result
 
     return bound.result(bound, types.StarArgTuple.from_types(given)), build
+
+
+def direct(function: Any, struct: Struct) -> Callable[[Any], Any]:
+    """A kernel of one such struct, less the microseconds that Numba takes to find its type."""
+    return function.compile((struct._numba_type_,))  # type: ignore[no-any-return]

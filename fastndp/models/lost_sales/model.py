@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.special import betainc, pdtr
 
-from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.layout import Layout
 from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
+from fastndp.core.translation import Rule, Translation, counts
 from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support import limits
 from fastndp.support.schema import Count, NonNegative, Positive, key
@@ -194,10 +195,7 @@ class LostSales(BuiltIn):
     def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
         return [(("stock on hand and due",), "order")]
 
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        return labels[:, 0].astype(np.int64)
-
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        require_counts(states)
-        require_states(states <= limits.CAPACITY, f"must hold no more than {limits.CAPACITY:,}")
-        return states
+    def translation(self) -> Translation:
+        every = range(self.state_size)
+        limit = Rule(f"must hold no more than {limits.CAPACITY:,}", every, high=limits.CAPACITY)
+        return Translation(self.state_size, 1, [counts(every), limit])

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.layout import Layout
 from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
 from fastndp.core.summary import CompiledSummary
+from fastndp.core.translation import Rule, Translation, counts
 from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support.schema import Count, Fraction, NonNegative, key
 from fastndp_kernels.engine.interfaces import Dynamics
@@ -189,18 +190,16 @@ class Machines(BuiltIn):
     def parts(self, tally: Floats) -> dict[str, float]:
         return parts_with_fill_rate(kernels.TALLY, tally)
 
-    def _require(self, points: Floats2, most: int, rule: str) -> None:
-        require_counts(points)
-        stocks, machines = np.hsplit(points, 2)
-        require_states(stocks <= self.buffer, f"a buffer holds at most {self.buffer}")
-        require_states(machines <= most, rule)
+    def _rules(self, most: int, words: str) -> list[Rule]:
+        stocks, machines = np.arange(self.state_size).reshape(2, -1)
+        full = Rule(f"a buffer holds at most {self.buffer}", stocks, high=self.buffer)
+        return [counts(range(self.state_size)), full, Rule(words, machines, high=most)]
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        self._require(states, 1, "each machine's flag must be 0 (down) or 1 (up)")
-        return states
+    def translation(self) -> Translation:
+        rules = self._rules(1, "each machine's flag must be 0 (down) or 1 (up)")
+        to_action = Closure(action_kernels.to_action, self.params())
+        return Translation(self.state_size, self.machines, rules, to_action=to_action)
 
     def require_posts(self, posts: Floats2) -> None:
-        self._require(posts, kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
-
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        return (posts[:, self.machines :] == kernels.WORKED).astype(np.int64)
+        rules = self._rules(kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
+        Translation(self.state_size, 1, rules).states(posts)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastndp.core import replay
-from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.layout import Layout
 from fastndp.core.model import Spaces, Timeline
 from fastndp.core.policy import Policy
+from fastndp.core.translation import Rule, Translation, counts
 from fastndp.errors import InputError
 from fastndp.models.built_in import dynamics_of
 from fastndp.models.network import learning, measures, orders, policies, tuning
@@ -239,18 +240,20 @@ class Network(NetworkKeys):
     def action_names(self) -> list[str]:
         return [f"{name}: order" for name in self.sites.names]
 
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        actions = labels[:, 0] if labels.shape[1] == 1 else labels
-        return np.rint(actions).astype(np.int64) if self.whole_units else actions
-
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        slots = self.sites.slots
-        stock, may_owe = states[:, : slots.sum()], np.zeros(slots.sum(), bool)
-        may_owe[np.cumsum(slots) - slots] = self.chain.sells & self.chain.backlog
-        require_states((stock >= 0) | may_owe, "stock must not be negative, but for a backlog")
-        require_states(np.abs(stock) <= 1e12, "stock must be at most 1e12")
+    def translation(self) -> Translation:
+        slots, stock = self.sites.slots, range(self.sites.slots.sum())
+        least = np.zeros(len(stock))
+        least[np.cumsum(slots) - slots] = np.where(
+            self.chain.sells & self.chain.backlog, -np.inf, 0
+        )
+        rules = [
+            Rule("stock must not be negative, but for a backlog", stock, least),
+            Rule("stock must be at most 1e12", stock, -1e12, 1e12),
+        ]
         if self.sales:
-            require_counts(when := states[:, slots.sum() :][:, :2])
-            last = (len(self.items) - 1, self.sales.periods)
-            require_states(when <= last, f"its item and period must be at most {last}")
-        return states
+            when, last = [len(stock), len(stock) + 1], (len(self.items) - 1, self.sales.periods)
+            rules += [
+                counts(when),
+                Rule(f"its item and period must be at most {last}", when, 0, last),
+            ]
+        return Translation(self.state_size, self.layout.label_size, rules, whole=self.whole_units)

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.special import comb, ndtr
 
-from fastndp.core.layout import Layout, require_counts, require_states
+from fastndp.core.layout import Layout
 from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
 from fastndp.core.summary import CompiledSummary
+from fastndp.core.translation import Rule, Translation, counts
 from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
 from fastndp.support import limits
 from fastndp.support.schema import AsList, Count, Fraction, NonNegative, Real, key
@@ -284,25 +285,26 @@ class Retailer(BuiltIn):
     def figure_axes(self) -> list[tuple[tuple[str, ...], str]]:
         return [((_WAREHOUSE_POSITION,), "order"), ((_STORE_POSITION,), "shipment 1")]
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        require_counts(states)
-        first = self.warehouse_delay + 1
-        stores = states[:, first:].reshape(len(states), self.stores, self.store_delay + 1)
-        if self.warehouse_delay:
-            require_states(states[:, first - 1] == 0, "the warehouse's last slot must be empty")
-        if self.store_delay:
-            require_states(stores[:, :, -1] == 0, "each store's last slot must be empty")
-        require_states(
-            states[:, :first].sum(axis=1) <= self.warehouse_capacity,
-            "the warehouse holds more than warehouse_capacity",
-        )
-        require_states(
-            stores.sum(axis=2) <= self.store_capacity, "a store holds more than store_capacity"
-        )
-        return states
-
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        result = (posts - states).take(self.last_slots, axis=1).astype(np.int64)
-        if self.warehouse_delay == 0:
-            result[:, 0] += result[:, 1:].sum(axis=1)
-        return result
+    def translation(self) -> Translation:
+        first, slots, last = self.warehouse_delay + 1, self.store_delay + 1, self.last_slots
+        rules = [
+            counts(range(self.state_size)),
+            Rule("the warehouse's last slot must be empty", last[: int(first > 1)], high=0),
+            Rule("each store's last slot must be empty", last[1:] if slots > 1 else [], high=0),
+            Rule(
+                "the warehouse holds more than warehouse_capacity",
+                [0],
+                0,
+                self.warehouse_capacity,
+                first,
+            ),
+            Rule(
+                "a store holds more than store_capacity",
+                last[:-1] + 1,
+                0,
+                self.store_capacity,
+                slots,
+            ),
+        ]
+        to_action = Closure(action_kernels.to_action, self.params())
+        return Translation(self.state_size, 1 + self.stores, rules, to_action=to_action)

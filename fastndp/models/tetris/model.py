@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, FiniteFloat, TypeAdapter
 
-from fastndp.core.layout import Layout, require_states, rows_of
+from fastndp.core.layout import Layout, rows_of
 from fastndp.core.model import Spaces
 from fastndp.core.policy import Policy
 from fastndp.core.summary import CompiledSummary
+from fastndp.core.translation import Rule, Translation, require_states
 from fastndp.errors import InputError
 from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of
 from fastndp.support.schema import AsList, Count, key, named_errors
@@ -126,6 +127,9 @@ class Tetris(BuiltIn):
     def dynamics(self) -> Dynamics:
         return dynamics_of(kernels.start, kernels.step, self.params())
 
+    def danger(self) -> Closure:
+        return Closure(kernels.danger, self.params())
+
     def spaces(self) -> Spaces:
         listed = placements(self.width)[:, None]  # piece, action, placement, (rotation, column)
         asked = np.argwhere(np.ones((4, self.width)))[:, None]
@@ -210,35 +214,34 @@ class Tetris(BuiltIn):
         return value.policy([0.0] * (value.size - 2) + [10.0, 1.0], "low-stack")
 
     def defaults(self) -> dict[str, Any]:
-        # Each row about triples a good game's length: play fewer games as they grow.
-        games = max(2000 // 3 ** (self.height - self.practice_height), 40)
+        search: dict[str, Any] = {"generations": 48, "population": 300, "paths": 2, "spread": 0.6}
+        if self.height > self.practice_height:
+            search |= {"splitting": True, "generations": 60, "population": 200, "spread": 0.9}
         return {
             "transitions": 200_000,
             "features": {"kind": "custom", "on": "extended"},
             "exploration": {"kind": "greedy"},
             "pilot": {"exploration": {"kind": "greedy"}},
             "validation": {"every": 20_000, "paths": 50, "steps": 20_000},
-            "search": {
-                "generations": 48,
-                "population": 300,
-                "paths": 2,
-                "steps": 60_000,
-                "spread": 0.6,
-            },
-            "evaluation": {"paths": games, "steps": 1_000_000},
+            "search": {**search, "steps": 60_000},
         }
 
     def parts(self, tally: Floats) -> dict[str, float]:
         return {"pieces": float(tally[0])}
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        cells, piece = states[:, :-1].reshape(-1, self.height, self.width), states[:, -1]
-        require_states((cells == 0) | (cells == 1), "cells must be 0 or 1")
-        require_states(np.isin(piece, range(kernels.PIECES)), "the piece must be one of 0 to 6")
-        rows = (1 - cells) @ 2.0 ** np.arange(self.width)
-        require_states(rows > 0, "a full row would have been cleared")
-        heights = np.max(cells * np.arange(1, self.height + 1)[:, None], axis=1)
-        return np.column_stack([rows, heights, heights.max(axis=1), piece])
+    def translation(self) -> Translation:
+        width, cells = self.width, self.width * self.height
+        rules = [
+            Rule("cells must be 0 or 1", range(cells), high=1, whole=True),
+            Rule("the piece must be one of 0 to 6", [cells], high=kernels.PIECES - 1, whole=True),
+            Rule("a full row would have been cleared", range(0, cells, width), 0, width - 1, width),
+        ]
+        listed = placements(width).reshape(kernels.PIECES, -1)
+        board = action_kernels.Board(width=width, height=self.height, placements=listed)
+        ways = (
+            Closure(each, board) for each in (action_kernels.to_state, action_kernels.to_action)
+        )
+        return Translation(self.state_size, 2, rules, *ways)  # type: ignore[arg-type]
 
     def post(self, state: ArrayLike, action: ArrayLike) -> Floats:
         """The post-decision state, as `Run.value` takes it, of a public state and action."""
@@ -247,7 +250,7 @@ class Tetris(BuiltIn):
             raise InputError(
                 f"state: must have shape ({self.public_state_size},), not {given.shape}"
             )
-        inner = self.to_kernel_states(given[None])[0]
+        inner = self.translation().states(given[None])[0]
         listed, move = placements(self.width)[int(inner[-1])].tolist(), np.ravel(action).tolist()
         if move not in listed or move[0] < 0:
             raise InputError(f"action: {move} is not a rotation and a column for this piece")
@@ -261,13 +264,10 @@ class Tetris(BuiltIn):
     def require_posts(self, posts: Floats2) -> None:
         super().require_posts(posts)
         states, rule = posts[:, :-1], "must come from Tetris.post(state, action)"
-        require_states(self.to_kernel_states(self.to_public_states(states)) == states, rule)
+        require_states(self.translation().states(self.to_public_states(states)) == states, rule)
         require_states(posts[:, -1] < _counts(self.width)[states[:, -1].astype(int)], rule)
 
     def to_public_states(self, states: Floats2) -> Floats2:
         rows = states[:, : self.height, None].astype(np.int64)
         cells = ~rows >> np.arange(self.width) & 1
         return np.hstack([cells.reshape(-1, self.height * self.width), states[:, -1:]])
-
-    def to_public_actions(self, states: Floats2, posts: Floats2, labels: Floats2) -> np.ndarray:
-        return placements(self.width)[states[:, -1].astype(int), labels[:, 0].astype(int)]

@@ -121,6 +121,10 @@ def check_model(model: ModelBase, functions: dict[str, Closure], agreed: bool) -
         visited.append(post)
         if outcomes:
             walk.outcomes(outcomes[0], listed, post)
+        if "danger" in functions:
+            with blaming("danger()", state, walk.sizes):
+                danger = run_closure(functions["danger"], state)
+                require(np.isfinite(danger), "returned NaN or infinity")
         if "perturb" in functions:
             walk.perturb(functions["perturb"], state, post.copy())
         for role in (role for role in ("mean_step", "training_step", "step") if role in functions):

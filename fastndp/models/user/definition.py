@@ -46,6 +46,7 @@ class Definition(Schema):
     summaries: dict[str, Summary] = Field(default_factory=dict)
     scratch: dict[str, Any] = Field(default_factory=dict)
     perturb: _Function | None = None
+    danger: _Function | None = None
     mean_step: _Function | None = None
     training_step: _Function | None = None
     symmetrise: _Function | None = None
@@ -90,6 +91,9 @@ class Definition(Schema):
         columns += ["period"] * bool(self.horizon)
         rules = {
             "give state_size or state_names": not self.states,
+            "danger needs episodic=True, and no horizon": (
+                self.danger and (self.horizon or not self.episodic)
+            ),
             "state_names must have state_size names": len(self.state_names) not in (0, self.states),
             "action_names must have action_size names": (
                 len(self.action_names) not in (0, self.actions)

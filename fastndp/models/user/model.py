@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastndp.core.agreement import expected_step
-from fastndp.core.layout import Layout, require_states
+from fastndp.core.layout import Layout
 from fastndp.core.model import LevelRange, ModelBase, Spaces
 from fastndp.core.policy import Policy
 from fastndp.core.roles import ROLES, Binder
 from fastndp.core.summary import CompiledSummary
+from fastndp.core.translation import Rule, Translation, require_states
 from fastndp.core.usercode import argument_count, fingerprint, require_function
 from fastndp.errors import InputError, named
 from fastndp.models.user import adapters
@@ -90,6 +91,9 @@ class Model(ModelBase):
         Arrays, or their lengths, that the functions may write to as `p.name`.
     perturb : function(p, state, post, scale, rng), optional
         Moves `post` to a feasible control nearby, and returns its immediate cost.
+    danger : function(p, state), optional
+        Returns a number that grows as an episode's end comes nearer. Episodes that are too long to
+        play out are then measured by splitting.
     mean_step, training_step : function(p, post, rng, state), optional
         As `step`, with less noise in the cost. The first returns the expected cost, and serves
         reports too. The second need only keep the long-run cost, and serves training alone.
@@ -167,19 +171,22 @@ class Model(ModelBase):
         numbered = [f"action[{index}]" for index in range(found.actions)]
         return list(found.action_names) or (numbered if found.actions > 1 else ["action"])
 
-    def to_kernel_states(self, states: Floats2) -> Floats2:
-        found = self.definition
-        if found.horizon:
-            last, rule = states[:, -1], f"must end with the period, from 0 to {found.horizon - 1}"
-            require_states(last == np.clip(np.rint(last), 0, found.horizon - 1), rule)
-        for row, state in enumerate(states if found.check_state else ()):
+    def translation(self) -> Translation:
+        found, last = self.definition, (self.definition.horizon or 0) - 1
+        period = Rule(
+            f"must end with the period, from 0 to {last}", [found.states], 0, last, whole=True
+        )
+        check = self._check_states if found.check_state else None
+        return Translation(self.state_size, found.actions, [period] * (last >= 0), check=check)
+
+    def _check_states(self, states: Floats2) -> None:
+        for row, state in enumerate(states):
             try:
-                reason = found.check_state(state.copy())  # type: ignore[misc]
+                reason = self.definition.check_state(state.copy())  # type: ignore[misc]
             except Exception as error:
                 reason = named(error)
             if isinstance(reason, str | bool | np.bool_) and reason not in (True, ""):
                 require_states(np.arange(len(states)) != row, reason or "check_state refuses it")  # type: ignore[arg-type]
-        return states
 
     def symmetrised(self, posts: Floats2) -> Floats2:
         function = self.definition.symmetrise
@@ -270,6 +277,9 @@ class Model(ModelBase):
         found = self._findings()
         is_worth_it = found.random_costs and found.outcomes <= _CHEAP_OUTCOMES
         return self.mean_dynamics() if is_worth_it or self.definition.mean_step else self.dynamics()
+
+    def danger(self) -> Closure | None:
+        return self._bind("danger") if self.definition.danger else None
 
     def outcomes(self) -> tuple[Closure, int] | None:
         if "outcomes" not in self._functions():

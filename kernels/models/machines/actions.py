@@ -4,7 +4,14 @@ from fastndp_kernels.engine.actions import Mask
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.lowlevel.arrays import Floats
 from fastndp_kernels.lowlevel.compiler import kernel
-from fastndp_kernels.models.machines.dynamics import Machines, blocked, movable, move, unblocked
+from fastndp_kernels.models.machines.dynamics import (
+    WORKED,
+    Machines,
+    blocked,
+    movable,
+    move,
+    unblocked,
+)
 
 
 @kernel
@@ -27,3 +34,9 @@ def act(model: Machines, state: Floats, action: Floats, menu: Menu) -> bool:
     working = unblocked(asked & able, full)
     move(model, state, working, add(menu, float(working), 0.0))
     return working == asked
+
+
+@kernel
+def to_action(model: Machines, state: Floats, post: Floats, action: Floats) -> None:
+    for i in range(model.machines):
+        action[i] = post[model.machines + i] == WORKED

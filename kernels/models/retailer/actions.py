@@ -4,7 +4,13 @@ from fastndp_kernels.engine.actions import Mask
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.lowlevel.arrays import Floats, fill
 from fastndp_kernels.lowlevel.compiler import kernel
-from fastndp_kernels.models.retailer.dynamics import Retailer, find_positions, order_limit, ship
+from fastndp_kernels.models.retailer.dynamics import (
+    Retailer,
+    find_positions,
+    order_limit,
+    ship,
+    slot,
+)
 
 
 @kernel
@@ -31,3 +37,13 @@ def act(model: Retailer, state: Floats, action: Floats, menu: Menu) -> bool:
     ship(model, state, shipped, post)
     menu.actions[0] = post[model.warehouse_delay] + min(action[0], most)
     return feasible and action[0] <= most
+
+
+@kernel
+def to_action(model: Retailer, state: Floats, post: Floats, action: Floats) -> None:
+    """The order, then each shipment."""
+    action[0] = post[model.warehouse_delay] - state[model.warehouse_delay]
+    for i in range(model.stores):
+        last = slot(model, i, model.store_delay)
+        action[1 + i] = post[last] - state[last]
+        action[0] += action[1 + i] * (model.warehouse_delay == 0)

@@ -2,7 +2,7 @@
 
 from fastndp_kernels.engine.actions import Mask
 from fastndp_kernels.engine.menu import Menu, add
-from fastndp_kernels.lowlevel.arrays import Floats, Ints2
+from fastndp_kernels.lowlevel.arrays import Floats, Ints2, fill
 from fastndp_kernels.lowlevel.compiler import kernel
 from fastndp_kernels.lowlevel.simd import copy
 from fastndp_kernels.lowlevel.structs import Struct
@@ -13,6 +13,33 @@ class Moves(Struct):
     game: Tetris
     nearest: Ints2  # for each piece and each place in the mask, the placement that is played
     exact: Ints2  # whether that is the very placement
+
+
+class Board(Struct):
+    width: int
+    height: int
+    placements: Ints2  # for each piece, each one's rotation and column
+
+
+@kernel
+def to_state(board: Board, cells: Floats, state: Floats) -> None:
+    heights = state[board.height : len(state) - 1]  # and the greatest
+    fill(heights, 0.0)
+    for row in range(board.height):
+        empty = 0
+        for column in range(board.width):
+            if cells[row * board.width + column]:
+                heights[column] = heights[board.width] = row + 1
+            else:
+                empty |= 1 << column
+        state[row] = empty
+    state[len(state) - 1] = cells[len(cells) - 1]
+
+
+@kernel
+def to_action(board: Board, state: Floats, post: Floats, action: Floats) -> None:
+    listed, at = board.placements[int(state[len(state) - 1])], 2 * int(action[0])
+    action[0], action[1] = listed[at], listed[at + 1]
 
 
 @kernel

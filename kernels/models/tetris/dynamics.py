@@ -249,3 +249,21 @@ def step(game: Tetris, post: Floats, rng: Stream, state: Floats) -> tuple[float,
         return 0.0, True
     crowded = highest + _FLATTEST > game.height
     return 0.0, game.ends_early and crowded and not _fits_somewhere(game, unpack(game, state))
+
+
+@kernel
+def danger(game: Tetris, state: Floats) -> float:
+    """The mean height, a share of the roughness, and half the rows that have a hole.
+
+    Splitting on this needs a third as many steps as on the greatest height.
+    """
+    heights, holed, covered = state[game.height : game.height + game.width], 0, 0
+    total = heights[0]
+    for column in range(1, game.width):
+        keep_rolled()
+        total += heights[column] + abs(heights[column] - heights[column - 1])
+    for row in range(int(state[len(state) - 2]) - 1, -1, -1):
+        keep_rolled()
+        empty = int(state[np.uint64(row)])
+        holed, covered = holed + (empty & covered != 0), covered | ~empty
+    return total / game.width + holed / 2

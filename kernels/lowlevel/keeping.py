@@ -1,0 +1,90 @@
+"""Keep users' compiled functions on disk, under a name that the caller derives from their code."""
+
+import hashlib
+import os
+import pickle
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.core.typing.templates import builtin_registry
+
+from fastndp_kernels.lowlevel.checked import Pipeline
+from fastndp_kernels.lowlevel.compiler import CACHE_FOLDER
+
+_FOLDER = Path(CACHE_FOLDER, "own")
+_MOST_FILES = 2000
+
+
+class _Sealing(Pipeline):
+    """Makes all helpers private to the compiled function.
+
+    Numba tells like-named helpers apart by a counter of the process. Loaded into another process,
+    one of them could stand in for another.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def seal_and_optimise() -> None:
+            for function in library._final_module.functions:
+                if function.linkage.name == "linkonce_odr":
+                    function.linkage = "internal"
+            optimise()
+
+        library._optimize_final_module, self.state.library = seal_and_optimise, library
+        return super().define_pipelines()
+
+
+def _is_whole(code: CompileResult) -> bool:
+    """False if it holds an address in this process: of a large array, or for mutual recursion."""
+    names = (each.name for each in code.library._final_module.global_variables)
+    return not (code.library.has_dynamic_globals or any("numba.unresolved" in n for n in names))
+
+
+class _Shelf(NullCache):
+    """A file for each signature. What cannot be read is compiled again."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _path(self, signature: Any) -> Path:
+        return _FOLDER / f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:8]}"
+
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        with suppress(Exception):  # what a damaged pickle raises depends on the damage
+            content = self._path(signature).read_bytes()
+            if hashlib.sha256(content[32:]).digest() == content[:32]:
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(content[32:]))
+        return None
+
+    def save_overload(self, signature: Any, code: CompileResult) -> None:
+        with suppress(OSError, pickle.PicklingError, AttributeError):
+            if _is_whole(code):
+                content = pickle.dumps(code._reduce())
+                _FOLDER.mkdir(exist_ok=True)
+                with tempfile.NamedTemporaryFile(dir=_FOLDER, delete=False) as file:
+                    file.write(hashlib.sha256(content).digest() + content)
+                os.replace(file.name, self._path(signature))
+                if len(files := list(_FOLDER.iterdir())) > _MOST_FILES:
+                    for old in sorted(files, key=os.path.getmtime)[: _MOST_FILES // 2]:
+                        old.unlink()
+
+
+def extending_modules() -> set[str]:
+    """Those that have taught Numba a function or a method, by `overload` and its like."""
+    templates = (*builtin_registry.functions, *builtin_registry.attributes)
+    return {getattr(each, "_overload_func", each).__module__ or "numba" for each in templates}
+
+
+def keep(dispatcher: Any, name: str) -> None:
+    """`name` must change whenever anything that the function uses does."""
+    dispatcher.py_func.__qualname__ += f"_{name}"
+    dispatcher._compiler.pipeline_class, dispatcher._cache = _Sealing, _Shelf(name)
