@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
@@ -19,6 +20,7 @@ from fastndp_kernels.engine import loop
 from fastndp_kernels.engine import paths as kernels
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, Ints2, zeros
+from fastndp_kernels.lowlevel.fusing import fused
 from fastndp_kernels.lowlevel.structs import Closure
 
 BLOCKS = 32  # of a watched path
@@ -26,6 +28,7 @@ UNFINISHED = 1e300  # the score of a policy that finishes no episode
 _WATCHED_PATHS, _WATCHED_NUMBERS = 1024, 256
 _TOGETHER = 4096  # paths that a policy in Python decides for at once
 _FIRST_EPISODES = 8
+_WORTH_FUSING = 2e6
 _WALK_STEPS = 20_000
 
 
@@ -119,6 +122,8 @@ class Sampler:
         for sim in self._sims:
             sim.key, sim.paid, sim.gained = key, False, False
             sim.notes_signs = self.model.episodic or window.discount < 1
+        if work.costs.size * window.steps >= _WORTH_FUSING and not self.policy.in_python:
+            work.quick = fused(loop.advance, self._sims[0], types.int64)
         with bar(label, work.costs.size, "episodes" if self.model.episodic else "paths") as shown:
             (self._play_together if self.policy.in_python else self._play)(work, shown)
         work.blocks[..., 0] /= block

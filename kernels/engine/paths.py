@@ -1,14 +1,20 @@
 """Many paths under many parameter vectors: shared out among threads, or all a step at a time."""
 
+from typing import Annotated
+
 from fastndp_kernels.engine.loop import Simulation, advance, begin_path
 from fastndp_kernels.engine.streams import subkey
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, Ints, Ints2, add_scaled, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import claim
 from fastndp_kernels.lowlevel.simd import copy
-from fastndp_kernels.lowlevel.structs import Struct, call, present
+from fastndp_kernels.lowlevel.structs import Closure, Struct, call, present, signature
 
 _STAGGER = -3  # a stream index that neither a day nor the loop uses
+
+
+_FEWEST_QUICK, _MOST_QUICK = 16, 10_000  # steps a call
+Advance = Annotated[Closure | None, signature(Simulation, int)]
 
 
 class Paths(Struct):
@@ -27,6 +33,7 @@ class Paths(Struct):
     steps: int
     block: int  # steps
     discount: float
+    quick: Advance = None  # the same as `advance`, but with a fixed cost a call
 
 
 class Lockstep(Struct):
@@ -37,6 +44,14 @@ class Lockstep(Struct):
     days: Ints
     columns: Ints
     action: Floats  # where the simulation's policy looks for its action
+
+
+@inline
+def _advance_quickly(sim: Simulation, paths: Paths, count: int) -> None:
+    """In short calls, since fused code may read `halt` only once."""
+    until = sim.day + count
+    while sim.day < until and not (sim.ended or sim.halt[0]):
+        call(paths.quick, sim, min(until - sim.day, _MOST_QUICK))
 
 
 @kernel
@@ -56,7 +71,10 @@ def _go_on(sim: Simulation, paths: Paths, row: int, column: int, most: int) -> b
             count = min(count, paths.block - day % paths.block)
         sim.total_cost = 0.0
         fill(tally, 0.0)
-        advance(sim, count)
+        if present(paths.quick) and count >= _FEWEST_QUICK:
+            _advance_quickly(sim, paths, count)
+        else:
+            advance(sim, count)
         if day < 0:
             continue
         paths.costs[row, column] += weight * sim.total_cost

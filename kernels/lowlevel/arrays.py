@@ -7,6 +7,7 @@ from numba import from_dtype, types
 from numpy.typing import DTypeLike, NDArray
 
 from fastndp_kernels.lowlevel.compiler import inline
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]
 Floats2 = Annotated[NDArray[np.float64], types.float64[:, ::1]]
@@ -78,6 +79,7 @@ def add_scaled(target: Floats, scale: float, source: Floats) -> None:
 def sum_of(array: NDArray[Any]) -> float:
     total = 0.0
     for i in range(len(array)):
+        keep_rolled()
         total += array[i]
     return total
 

@@ -164,18 +164,6 @@ def byte_counts(typing: Any, vector: Any) -> Any:
     return _WORDS(_WORDS), build
 
 
-@intrinsic
-def keep_rolled(typing: Any) -> Any:
-    """Stop LLVM from unrolling this loop. Where the number of turns is small and random, the
-    branches that unrolling adds are mispredicted. (It may not duplicate a "convergent" call.)"""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-        builder.call(nothing, [], attrs=("convergent", "nounwind"))
-
-    return types.none(), build
-
-
 @inline
 def fold(counts: Words) -> Words:
     """The sum of each word's two bytes."""

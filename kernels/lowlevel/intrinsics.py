@@ -66,3 +66,18 @@ def call_by_reference(typing: Any, address: Any, *given: Any) -> Any:
         builder.call(builder.inttoptr(values[0], code_type.as_pointer()), pointers)
 
     return types.none(types.int64, types.StarArgTuple.from_types(given)), build
+
+
+@intrinsic
+def keep_rolled(typing: Any) -> Any:
+    """Stop LLVM from unrolling or vectorising this loop, until its length is known.
+
+    Where the turns are few, the branches that those add cost more than they gain. (LLVM may not
+    duplicate a "convergent" call.)
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.none(), build

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from fastndp_kernels.lowlevel.arrays import Floats
 from fastndp_kernels.lowlevel.compiler import inline
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 
 _INDEX = ir.IntType(32)
 
@@ -297,6 +298,7 @@ def copy(source: Floats, target: Floats) -> None:
     size = len(source)
     if size < 8:
         for i in range(size):
+            keep_rolled()
             target[i] = source[i]
         return
     for i in range(0, size - 4, 4):

@@ -93,13 +93,18 @@ class Closure:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Closure":
         return Closure(self.function, copy.deepcopy(self.data, memo), self.owns)
 
-    def address(self, kind: ClosureType) -> int:
+    def code(self, kind: ClosureType) -> Any:
+        """Numba's result of compiling it."""
         arguments = (self.data._numba_type_, *kind.arguments)
         if arguments not in self.function.overloads:
             self.function.compile(kind.result(*arguments))
         code = self.function.overloads[arguments]
         if code.signature.return_type != kind.result:
             raise TypeError(f"{self.function.__name__} must return {kind.result}")
+        return code
+
+    def address(self, kind: ClosureType) -> int:
+        code = self.code(kind)
         return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
@@ -212,9 +217,10 @@ class _Fields(AttributeTemplate):
         return kind.fields.get(name)
 
 
-def _fixed_word(builder: Any, pointer: Any, index: int) -> Any:
+def _fixed_word(builder: Any, pointer: Any, index: int, kind: Any = None) -> Any:
     """A word that no kernel writes. Saying so lets LLVM hoist the load out of loops."""
-    word = builder.load(builder.gep(pointer, [_WORD(index)]))
+    place = builder.gep(pointer, [_WORD(index)])
+    word = builder.load(place if kind is None else builder.bitcast(place, kind.as_pointer()))
     word.set_metadata("invariant.load", builder.module.add_metadata([]))
     return word
 
@@ -232,7 +238,7 @@ def _get(context: Any, builder: Any, kind: StructType, struct: Any, name: str) -
     if isinstance(field, ClosureType):
         return slot
     if isinstance(field, StructType):
-        return builder.inttoptr(_fixed_word(builder, slot, 0), _WORD.as_pointer())
+        return _fixed_word(builder, slot, 0, _WORD.as_pointer())
     if isinstance(field, types.Array):
         array = context.make_array(field)(context, builder)
         item = context.get_abi_sizeof(context.get_data_type(field.dtype))
@@ -240,7 +246,7 @@ def _get(context: Any, builder: Any, kind: StructType, struct: Any, name: str) -
         strides = [_WORD(item)]
         for extent in shape[:0:-1]:
             strides.insert(0, builder.mul(strides[0], extent))
-        data = builder.inttoptr(_fixed_word(builder, slot, 0), array.data.type)
+        data = _fixed_word(builder, slot, 0, array.data.type)
         populate_array(array, data, shape, strides, _WORD(item), meminfo=None)
         return array._getvalue()
     value = builder.load(slot) if name in kind.variable else _fixed_word(builder, slot, 0)
@@ -263,7 +269,7 @@ def present(typing: Any, bound: Any) -> Any:
     """False for a `Closure` field that was given None."""
 
     def build(context: Any, builder: Any, call_signature: Any, values: Any) -> Any:
-        return builder.icmp_signed("!=", _fixed_word(builder, values[0], 0), _WORD(0))
+        return cgutils.is_not_null(builder, _fixed_word(builder, values[0], 0, cgutils.voidptr_t))
 
     return types.boolean(bound), build
 
@@ -277,11 +283,11 @@ def call(typing: Any, bound: Any, *given: Any) -> Any:
     def build(context: Any, builder: Any, call_signature: Any, values: Any) -> Any:
         kinds = (types.voidptr, *bound.arguments)
         supplied = zip(cgutils.unpack_tuple(builder, values[1]), given, kinds[1:], strict=True)
-        data = builder.inttoptr(_fixed_word(builder, values[0], 1), cgutils.voidptr_t)
+        data = _fixed_word(builder, values[0], 1, cgutils.voidptr_t)
         arguments = [data, *(context.cast(builder, *each) for each in supplied)]
         convention = context.call_conv
         code_type = convention.get_function_type(bound.result, kinds).as_pointer()
-        code = builder.inttoptr(_fixed_word(builder, values[0], 0), code_type)
+        code = _fixed_word(builder, values[0], 0, code_type)
         status, result = convention.call_function(builder, code, bound.result, kinds, arguments)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)

@@ -25,8 +25,8 @@ from fastndp_kernels.lowlevel.arrays import (
     Singles3,
     dot,
 )
-from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import (
     copy,
     folded,

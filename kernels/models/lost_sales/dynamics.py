@@ -8,6 +8,7 @@ from fastndp_kernels.engine.outcomes import Outcomes, add_outcome
 from fastndp_kernels.engine.streams import GuideTable, Stream, draw
 from fastndp_kernels.lowlevel.arrays import Floats, fill, sum_of
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import copy, load_one
 from fastndp_kernels.lowlevel.structs import Struct
 
@@ -33,6 +34,7 @@ class BaseStock(Struct):
 @inline
 def move_on(post: Floats, left: float, state: Floats) -> None:
     for due in range(len(state)):
+        keep_rolled()
         state[due] = post[due + 1]
     state[0] += left
 

@@ -11,8 +11,8 @@ import numpy as np
 from fastndp_kernels.engine.menu import Menu, add, vary_rising
 from fastndp_kernels.engine.streams import GuideTable, Stream, draw, jitter, normal
 from fastndp_kernels.lowlevel.arrays import Floats, fill
-from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import copy, load, maximum, minimum, splat, store, total
 from fastndp_kernels.lowlevel.structs import Struct
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints2, Singles, dot, fill
-from fastndp_kernels.lowlevel.bits import keep_rolled
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import (
     least,
     load,

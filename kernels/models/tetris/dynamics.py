@@ -20,13 +20,13 @@ from fastndp_kernels.lowlevel.bits import (
     doubles,
     fold,
     greatest,
-    keep_rolled,
     larger,
     read,
     words,
     write,
 )
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import copy, load, store
 from fastndp_kernels.lowlevel.structs import Struct
 

@@ -11,7 +11,6 @@ from fastndp_kernels.lowlevel.bits import (
     any_set,
     byte_counts,
     fold,
-    keep_rolled,
     larger,
     read,
     singles,
@@ -19,6 +18,7 @@ from fastndp_kernels.lowlevel.bits import (
     write,
 )
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import load, splat, store, widened
 from fastndp_kernels.lowlevel.structs import Struct
 from fastndp_kernels.models.tetris.dynamics import (
