@@ -12,6 +12,7 @@ from bench import report
 SECTIONS = (
     "paper",
     "peers",
+    "neural",
     "exact",
     "tetris",
     "cores",

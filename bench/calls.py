@@ -38,6 +38,7 @@ def _policy_rows(preset: str, duration: float) -> list[Row]:
     model, policy = run.model, run.policy
     visited = model.to_public_states(run.record.pilot_states)
     states = np.resize(visited, (_BATCH, visited.shape[1]))
+    state = states[0]
     # Episodes may be short, and then more of them are needed to hide the fixed cost of a call.
     paths = _STEPS * 10 // fastndp.evaluate(model, policy, paths=10, steps=2000).steps
     evaluation = Timed(lambda: fastndp.evaluate(model, policy, paths=paths, steps=2000))
@@ -47,7 +48,8 @@ def _policy_rows(preset: str, duration: float) -> list[Row]:
         {"work": f"evaluate {preset}, a step", "ours": whole / steps},
         {
             "work": f"run.policy of {preset}, one state",
-            "ours": _each(lambda: policy(states[0]), duration),
+            "ours": _each(lambda: policy(state), duration),
+            "limit": 5e-6,
         },
         {
             "work": f"run.policy of {preset}, a state of {_BATCH:,}",

@@ -31,6 +31,17 @@ def _help_imports_numba() -> bool:
     return "numba" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
+def _own_model(name: str) -> Row:
+    """From its functions' first use to the end of the checker's walk, the second time."""
+    path = Path(__file__).parents[1] / "examples" / f"{name}.py"
+    script = (
+        f"import runpy, time; model = runpy.run_path({str(path)!r})['model']; "
+        "began = time.perf_counter(); model.check(); print(time.perf_counter() - began)"
+    )
+    *_, spent = (float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(2))
+    return {"work": f"examples/{name}.py, ready in a new process", "ours": spent, "limit": 0.5}
+
+
 def run(quick: bool) -> list[Row]:
     require(not _help_imports_numba(), "--help imports Numba")
     with tempfile.TemporaryDirectory() as folder:
@@ -48,6 +59,7 @@ def run(quick: bool) -> list[Row]:
             rows.append({"work": f"train {preset}: first ever", "ours": cold, "limit": 20.0})
         rows.append(warm("evaluate paper, 100,000 steps", "evaluate paper --paths 10 --steps 1e4"))
         rows.append(warm("solve lost-sales", "solve lost-sales"))
+        rows += [_own_model(name) for name in ("staffing", "lost_sales")]
         if not quick:
             rows.append({"work": "train paper, whole", "ours": _fastndp("train paper", folder)})
     return rows

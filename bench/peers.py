@@ -1,11 +1,13 @@
-"""TD(λ) against MushroomRL, simulation against NumPy, and a user's model against the built-in."""
+"""TD(λ) against MushroomRL, simulation against NumPy and DynaPlex, and users' code against ours."""
 
+import importlib.util
 import math
 import os
 import runpy
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +61,8 @@ def td(rounds: int) -> list[Row]:
     return rows
 
 
-def simulation(rounds: int) -> Row:
-    model, levels, steps = fastndp.Retailer(), (250, 22), 1000
+def simulation(rounds: int, steps: int) -> Row:
+    model, levels = fastndp.Retailer(), (250, 22)
     policy = fastndp.baseline(model, levels)
     ours = Timed(lambda: fastndp.evaluate(model, policy, paths=_PATHS, steps=steps))
     peer = Timed(lambda: Estimate(retailer_numpy.simulate(model, levels, _PATHS, steps)))
@@ -70,7 +72,32 @@ def simulation(rounds: int) -> Row:
     (mean, se), (their_mean, their_se) = ours.result, peer.result
     require(abs(mean - their_mean) < 4 * math.hypot(se, their_se), "the s-type policy's cost")
     note = f"costs {mean:.1f} ± {se:.1f} and {their_mean:.1f} ± {their_se:.1f}"
-    return row("a day of a fixed retailer policy", mine, "NumPy, 1,000 paths", theirs, 3, note=note)
+    work = f"a day of a fixed retailer policy, of {days:,}"
+    return row(work, mine, "NumPy, 1,000 paths", theirs, 6, note=note)
+
+
+def dynaplex_rows(rounds: int, steps: int) -> list[Row]:
+    """Each side compiles before it is timed. DynaPlex caps its orders, so its cost is its own."""
+    work, warmup = f"a day of a fixed lost-sales policy, of {100 * steps:,}", 100
+    if not importlib.util.find_spec("dynaplex"):
+        return [{"work": work, "note": "skipped: pip install dynaplex"}]
+    import dynaplex
+    from dynaplex.modelling import DiscreteDist
+    from dynaplex.models.lost_sales import BaseStockPolicy, LostSalesMDP
+
+    mdp = LostSalesMDP(p=9.0, h=1.0, leadtime=4, demand_dist=DiscreteDist.poisson(5.0))
+    sizes = {"number_of_trajectories": 100, "warmup_time": warmup, "horizon": steps}
+    comparer = dynaplex.PolicyComparer(mdp, workers=1, checks=False, **sizes)
+    peer, rows = Timed(partial(comparer.assess, BaseStockPolicy(mdp, 28))), []
+    own = runpy.run_path(str(_OWN_LOST_SALES))["model"]
+    for name, model, target in (("", fastndp.LostSales(), 3), (", a user's copy", own, 2)):
+        policy = fastndp.baseline(model, [28])
+        ours = Timed(partial(fastndp.evaluate, model, policy, paths=100, steps=steps))
+        first, _ = ours(), peer()
+        mine, theirs = (each / (100 * steps) for each in interleave(ours, peer, rounds=rounds))
+        note = f"costs {ours.result.mean:.3f} and {peer.result.mean:.3f}; first call {first:.2f} s"
+        rows.append(row(work + name, mine, "DynaPlex", theirs, target, note=note))
+    return rows
 
 
 def own_model(rounds: int) -> Row:
@@ -106,4 +133,6 @@ def own_policy(rounds: int) -> Row:
 
 def run(quick: bool) -> list[Row]:
     rounds = 2 if quick else 5
-    return [*td(rounds), simulation(rounds), own_model(min(rounds, 3)), own_policy(rounds)]
+    fixed = [simulation(rounds, steps) for steps in (1000, 10_000)]
+    fixed += [each for steps in (10_000, 100_000) for each in dynaplex_rows(rounds, steps)]
+    return [*td(rounds), *fixed, own_model(min(rounds, 3)), own_policy(rounds)]

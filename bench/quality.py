@@ -21,8 +21,10 @@ from fastndp.core.estimate import Estimate
 from fastndp.core.sampling import Sampler, Window
 from fastndp.core.simulation import stream_key
 from fastndp.support.progress import working
+from fastndp.support.text import with_error
 
 FRESH_SEED = 2027  # of the evaluations here; training and selection have other streams
+DT20 = [-2.68, 1.38, -2.41, -6.32, 2.03, -2.71, -0.43, -9.48, 0.89]  # Scherrer et al., 2015
 # Deep Controlled Learning at lead times 6, 8 and 10 (Temizöz et al., from their published logs).
 DEEP_CONTROLLED_LEARNING = {
     ("poisson", 4): (4.87, 4.95, 5.02),
@@ -61,14 +63,6 @@ def row(*cells: Any) -> str:
 
 def header(*cells: str) -> str:
     return row(*cells) + "\n" + "|---" * len(cells) + "|"
-
-
-def paper() -> Iterator[str]:
-    reports = [train("paper", seed)[0].report for seed in range(1, 11)]
-    savings = [100 * report["saving"] for report in reports]
-    yield header("seed", *map(str, range(1, 11)), "median")
-    yield row("saved, %", *(f"{each:.1f}" for each in (*savings, np.median(savings))))
-    yield f"\nLargest standard error: {max(100 * r['saving_se'] for r in reports):.2f} points."
 
 
 def retailer() -> Iterator[str]:
@@ -156,6 +150,31 @@ def tetris() -> Iterator[str]:
         )
 
 
+def _lines(found: Any, unit: float = 1) -> str:
+    return with_error(found.mean / unit, found.se / unit)
+
+
+def splitting() -> Iterator[str]:
+    yield header("rows", "whole games", "lines", "by splitting", "standard errors apart")
+    for height, games in ((10, 4000), (11, 2000), (12, 1500), (13, 1000), (14, 500)):
+        model = fastndp.Tetris(height=height)
+        policy, options = model.weighted_policy(DT20), {"seed": FRESH_SEED}
+        whole = fastndp.evaluate(model, policy, paths=games, steps=10**9, **options)
+        split = fastndp.evaluate(model, policy, splitting=True, steps=300_000, **options)
+        apart = (split.mean - whole.mean) / math.hypot(split.se, whole.se)
+        yield row(height, f"{games:,}", _lines(whole), _lines(split), f"{apart:+.1f}")
+
+
+def full_board() -> Iterator[str]:
+    model = fastndp.Tetris(height=20)
+    yield header("policy", "million lines", "training")
+    yield row("DT-20", _lines(fastndp.evaluate(model, model.weighted_policy(DT20)), 1e6), "")
+    for seed in (1, 2, 3):
+        run, seconds = train("tetris", seed, height=20)
+        lines = with_error(run.report["lines"] / 1e6, run.report["lines_se"] / 1e6)
+        yield row(f"seed {seed}", lines, f"{seconds / 60:.0f} min")
+
+
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.3g}")
 
@@ -208,7 +227,7 @@ def unseen() -> Iterator[str]:
         )
 
 
-SECTIONS = (paper, retailer, small, short_leads, long_leads, tetris, unseen)
+SECTIONS = (retailer, small, short_leads, long_leads, tetris, splitting, full_board, unseen)
 
 if __name__ == "__main__":
     by_name = {section.__name__: section for section in SECTIONS}

@@ -23,7 +23,7 @@ for line in sys.stdin:
 """
 WORK = {
     "train paper": "f.train('paper', **quiet)",
-    "train retailer": "f.train(rt, search={'generations': 10}, **quiet)",
+    "train retailer": "f.train(rt, **quiet)",
     "train lost sales": "f.train(ls, **quiet)",
     "train machines": "f.train(mc, search={'generations': 10}, **quiet)",
     "evaluate lost sales": "f.evaluate(ls, rules[ls.name], paths=1000, **quiet)",

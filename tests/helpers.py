@@ -69,5 +69,5 @@ def before_learning(target, settings, log_rows=0):
 def assert_same_run(first, second):
     assert first.report == second.report
     assert first.weights.tobytes() == second.weights.tobytes()
-    for name in ("history", "checks"):
+    for name in ("history", "checks", "convergence"):
         np.testing.assert_equal(getattr(first, name), getattr(second, name))

@@ -135,7 +135,7 @@ def test_the_simulate_command_writes_the_trace(tmp_path):
 @pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("SVG", b"<?xml")])
 def test_figures_over_named_variables_in_other_formats(kind, start, tmp_path):
     run = fastndp.train(MODEL, **quick())
-    _, learning, policy = run.plot(tmp_path, over=["on hand", "due in 1"], format=kind)
+    _, learning, *_, policy = run.plot(tmp_path, over=["on hand", "due in 1"], format=kind)
     assert policy.read_bytes().startswith(start)
     assert kind == "pdf" or (
         b"optimum" in learning.read_bytes() and "due in 1" in policy.read_text()

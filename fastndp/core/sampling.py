@@ -28,7 +28,8 @@ UNFINISHED = 1e300  # the score of a policy that finishes no episode
 _WATCHED_PATHS, _WATCHED_NUMBERS = 1024, 256
 _TOGETHER = 4096  # paths that a policy in Python decides for at once
 _FIRST_EPISODES = 8
-_WORTH_FUSING = 2e6
+_WORTH_FUSING = 1e7  # steps, which would take about as long as fusing does
+_STEADY = ("halt", "notes_signs", "stop_at_end")
 _WALK_STEPS = 20_000
 
 
@@ -122,8 +123,8 @@ class Sampler:
         for sim in self._sims:
             sim.key, sim.paid, sim.gained = key, False, False
             sim.notes_signs = self.model.episodic or window.discount < 1
-        if work.costs.size * window.steps >= _WORTH_FUSING and not self.policy.in_python:
-            work.quick = fused(loop.advance, self._sims[0], types.int64)
+        if self._is_worth_fusing(work.costs.size, window):
+            work.quick = self._fused
         with bar(label, work.costs.size, "episodes" if self.model.episodic else "paths") as shown:
             (self._play_together if self.policy.in_python else self._play)(work, shown)
         work.blocks[..., 0] /= block
@@ -133,6 +134,17 @@ class Sampler:
         return Sample(
             work.costs / per, work.lengths, unfinished, work.tallies / per, work.blocks, bound
         )
+
+    def _is_worth_fusing(self, paths: int, window: Window) -> bool:
+        """By the work alone, never the clock: fused code may round differently."""
+        features = self._sims[0].policy.features
+        is_rule = not (features.encode or features.load or self.policy.in_python)
+        is_long = paths * (window.steps + window.warmup) >= _WORTH_FUSING  # unless episodes end
+        return is_rule and is_long and window.discount == 1 and not self.model.episodic
+
+    @cached_property
+    def _fused(self) -> Closure | None:
+        return fused(loop.advance, self._sims[0], types.int64, steady=_STEADY)
 
     def scores(
         self, key: int, paths: int, window: Window, parameters: np.ndarray, label: str | None = None

@@ -18,7 +18,6 @@ from fastndp_kernels.engine import exploration, interfaces, loop
 from fastndp_kernels.engine.schedule import Schedule
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.lowlevel.arrays import zeros
-from fastndp_kernels.lowlevel.fusing import SHARED_WORDS
 from fastndp_kernels.lowlevel.structs import Closure
 
 _CHUNK_SECONDS = 0.1
@@ -67,7 +66,7 @@ def new_simulation(
         log=log or new_log(model, 0),
         state=zeros(model.state_size),
         rng=Stream(),
-        halt=zeros(SHARED_WORDS, np.int64),
+        halt=zeros(1, np.int64),
         explore=explore,
         key=key,
     )

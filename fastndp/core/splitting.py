@@ -66,7 +66,7 @@ def _ends_drift(sums: Floats2) -> bool:
 def _require_trust(sums: Floats2, most_steps: int, name: str) -> None:
     if np.count_nonzero(sums[:, ENDS]) < len(sums) / 2:
         reason = "most paths came to no end: raise steps, or give a danger that foretells the end"
-    elif (sums[:, WORK] >= most_steps).any():
+    elif sums[:, WORK].max() >= most_steps or 4 * sums[:, LATE_STEPS].sum() < sums[:, STEPS].sum():
         reason = "its danger stays high for longer than a path: raise steps"
     elif _ends_drift(sums):
         reason = "its risk changes with an episode's age: play whole episodes, or raise steps"

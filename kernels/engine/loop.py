@@ -267,7 +267,7 @@ def advance(sim: Simulation, transitions: int) -> None:
             _explore(sim)
 
         sim.stage = NOISE
-        logs = log.count < len(log.costs)
+        logs = 0 <= log.count < len(log.costs)
         if logs and log.states.size:
             copy(sim.state, log.states[log.count])
             copy(menu.post, log.posts[log.count])

@@ -92,6 +92,8 @@ def finite(value: float) -> bool:
 
 @inline
 def all_finite(array: Floats) -> bool:
+    if finite(sum_of(array)):  # quicker, but finite numbers can overflow
+        return True
     for i in range(len(array)):  # noqa: SIM110 (Numba has no `all` for generators)
         if not finite(array[i]):
             return False

@@ -8,6 +8,7 @@ kept, so it takes a fraction of a second.
 
 import hashlib
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +23,11 @@ from fastndp_kernels.lowlevel.structs import Closure, ClosureType, Struct, Struc
 
 _WORD, _POINTER = ir.IntType(64), cgutils.voidptr_t
 _SMALL = 512  # bytes of an array that goes on the stack
-SHARED_WORDS = _SMALL // 8 + 1  # an array that another thread writes must be too long for that
 _MOST_TEXT = 600_000  # of LLVM's code: more would take seconds, and spend little time in calls
-# Fixed words are written too, on the stack; and loops need no longer be kept rolled.
-_OUTDATED = re.compile(r', !invariant\.load !\d+|(tail )?call void asm sideeffect "", ""\(\).*')
+# On the stack, fixed words are written too; and what was decided about loops no longer holds.
+_OUTDATED = re.compile(
+    r', !(invariant\.load|llvm\.loop) !\d+|(tail )?call void asm sideeffect "", ""\(\).*'
+)
 _fused: dict[str, Any] = {}
 
 
@@ -50,27 +52,27 @@ class _Copier:
         place = self.builder.gep(base, [_WORD(8 * word)])
         return self.builder.bitcast(place, kind.as_pointer())
 
-    def _carry(self, original: Any, copy: Any, size: int) -> None:
+    def _carry(self, original: Any, copy: Any, size: int, back: bool = True) -> None:
         original, copy = (self.builder.bitcast(each, _POINTER) for each in (original, copy))
         cgutils.raw_memcpy(self.builder, copy, original, _WORD(size), 1)
-        self.changing.append((original, copy, size))
+        self.changing += [(original, copy, size)] * back
 
-    def _array(self, array: np.ndarray, data: Any) -> Any:
+    def _array(self, array: np.ndarray, data: Any, steady: bool) -> Any:
         if not (array.flags.writeable and 0 < array.nbytes <= _SMALL):
             return data
-        if array.ctypes.data not in self._copies:
-            self._copies[array.ctypes.data] = self._stack(array.nbytes)
-            self._carry(data, self._copies[array.ctypes.data], array.nbytes)
-        return self._copies[array.ctypes.data]
+        if (address := array.ctypes.data) not in self._copies:
+            self._copies[address] = self._stack(array.nbytes)
+            self._carry(data, self._copies[address], array.nbytes, not steady)
+        return self._copies[address]
 
-    def _words(self, field: Any, value: Any, original: Any, first: int) -> list[Any]:
+    def _words(self, field: Any, value: Any, original: Any, first: int, steady: bool) -> list[Any]:
         """Those of a field that no kernel changes."""
 
         def found(word: int, kind: Any = _POINTER) -> Any:
             return self.builder.load(self._at(original, word, kind))
 
         if isinstance(field, types.Array):
-            return [self._array(value, found(first)), *map(_WORD, value.shape)]
+            return [self._array(value, found(first), steady), *map(_WORD, value.shape)]
         if isinstance(field, StructType):
             return [self.struct(value, found(first))]
         if isinstance(field, ClosureType) and value is None:
@@ -79,22 +81,23 @@ class _Copier:
             return [self.declared(value.code(field)), self.struct(value.data, found(first + 1))]
         return [found(first, ir.DoubleType()) if field == types.float64 else _WORD(int(value))]
 
-    def struct(self, struct: Struct, original: Any) -> Any:
+    def struct(self, struct: Struct, original: Any, steady: Collection[str] = ()) -> Any:
         kind, address = struct._numba_type_, vars(struct)["_address"]
         if address not in self._copies:
             copy = self._copies[address] = self._stack(8 * kind.words)
             for name, field in kind.fields.items():
                 first = kind.offsets[name]
-                if name in kind.variable and isinstance(field, types.Number | types.Boolean):
-                    self._carry(*(self._at(each, first, _WORD) for each in (original, copy)), 8)
+                is_number = isinstance(field, types.Number | types.Boolean)
+                if is_number and name in kind.variable and name not in steady:
+                    self._carry(self._at(original, first, _WORD), self._at(copy, first, _WORD), 8)
                     continue
-                words = self._words(field, getattr(struct, name), original, first)
+                words = self._words(field, getattr(struct, name), original, first, name in steady)
                 for at, word in enumerate(words, first):
                     self.builder.store(word, self._at(copy, at, word.type))
         return self._copies[address]
 
 
-def _entry(code: Any, struct: Struct) -> tuple[Any, dict[str, Any]]:
+def _entry(code: Any, struct: Struct, steady: Collection[str]) -> tuple[Any, dict[str, Any]]:
     """A module of `fused(unused, struct, ...)`; and the functions that it calls, by name."""
     module, context = ir.Module(), code.target_context
     arguments = (types.voidptr, *code.signature.args)
@@ -102,7 +105,7 @@ def _entry(code: Any, struct: Struct) -> tuple[Any, dict[str, Any]]:
     function = ir.Function(module, kind, "fused")
     copier = _Copier(builder := ir.IRBuilder(function.append_basic_block()))
     result, error, _, original, *others = function.args
-    copy = copier.struct(struct, builder.bitcast(original, _POINTER))
+    copy = copier.struct(struct, builder.bitcast(original, _POINTER), steady)
     given = [result, error, builder.bitcast(copy, original.type), *others]
     status = builder.call(copier.declared(code), given)
     for target, source, size in copier.changing:
@@ -136,14 +139,15 @@ class _Fused(Closure):
 
 
 @global_compiler_lock
-def fused(kernel: Any, struct: Struct, *others: Any) -> Closure | None:
+def fused(kernel: Any, struct: Struct, *others: Any, steady: Collection[str]) -> Closure | None:
     """For a field of the kernel's own signature. It suits this struct and its deep copies.
 
+    `steady` names fields of the struct that the kernel does not write.
     None if there is too much code. Results may differ from the kernel's in their last bits.
     """
     arguments = (struct._numba_type_, *others)
     kernel.compile(arguments)
-    module, codes = _entry(kernel.overloads[arguments], struct)
+    module, codes = _entry(kernel.overloads[arguments], struct, steady)
     name = "fused_" + hashlib.sha256((text := str(module)).encode()).hexdigest()
     if name not in _fused:
         _fused[name] = _linked(name, text, codes)

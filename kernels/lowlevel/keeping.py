@@ -34,7 +34,7 @@ class _Sealing(Pipeline):
 
         def seal_and_optimise() -> None:
             for function in library._final_module.functions:
-                if function.linkage.name == "linkonce_odr":
+                if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
                     function.linkage = "internal"
             optimise()
 

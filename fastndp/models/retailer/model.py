@@ -234,16 +234,17 @@ class Retailer(BuiltIn):
 
     def defaults(self) -> dict[str, Any]:
         short = self.warehouse_delay + self.store_delay <= _MARGINAL_DELAYS
-        # Many stores average out the noise, so they need fewer days.
-        steps = max(round(2800 * min(1, 15 / self.stores)), 300)
+        # Many stores average out the noise, so they need fewer days; long delays need more.
+        delays = max(self.warehouse_delay + self.store_delay, 4)
+        steps = min(max(round(2500 * delays / self.stores), 400), 2800)
         return {
-            "transitions": 500_000,
+            "transitions": min(62_500 * delays, 500_000),
             "features": {"kind": "marginal"}
             if short
             else {"kind": "rbf", "on": "totals", "standardise": False},
             "exploration": {"targets": "taken"},
             "pilot": {"transitions": min(60_000, limits.ARRAY_CELLS // (2 * self.state_size))},
-            "search": {"generations": min(45 + 5 * self.stores, 80), "steps": steps},
+            "search": {"generations": min(46 + 2 * delays + self.stores // 10, 80), "steps": steps},
         }
 
     def operations(self, rows: float, candidates: float) -> dict[str, float]:
