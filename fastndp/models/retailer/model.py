@@ -235,16 +235,21 @@ class Retailer(BuiltIn):
     def defaults(self) -> dict[str, Any]:
         short = self.warehouse_delay + self.store_delay <= _MARGINAL_DELAYS
         # Many stores average out the noise, so they need fewer days; long delays need more.
-        delays = max(self.warehouse_delay + self.store_delay, 4)
-        steps = min(max(round(2500 * delays / self.stores), 400), 2800)
+        few, delays = min(100 / self.stores, 1), max(self.warehouse_delay + self.store_delay, 4)
+        steps = round(min(max(2500 * delays / self.stores, 400 * few, 100), 2800))
         return {
-            "transitions": min(62_500 * delays, 500_000),
+            "transitions": round(min(62_500 * delays, 500_000) * max(few, 0.2)),
             "features": {"kind": "marginal"}
             if short
             else {"kind": "rbf", "on": "totals", "standardise": False},
             "exploration": {"targets": "taken"},
+            "baseline": {"steps": round(min(max(2e6 / self.stores, 1000), 100_000))},
+            "evaluation": {"paths": max(round(100 * few), 10)} if few < 1 else {},
             "pilot": {"transitions": min(60_000, limits.ARRAY_CELLS // (2 * self.state_size))},
-            "search": {"generations": min(46 + 2 * delays + self.stores // 10, 80), "steps": steps},
+            "search": {
+                "generations": min(46 + 2 * delays + min(self.stores // 10, 6), 80),
+                "steps": steps,
+            },
         }
 
     def operations(self, rows: float, candidates: float) -> dict[str, float]:
