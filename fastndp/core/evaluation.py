@@ -157,15 +157,20 @@ def never_finishes(policy: Policy) -> NoMeanError:
     )
 
 
+def _lasts_long(sampler: Sampler) -> bool:
+    trial = sampler(stream_key(0, "timescale"), _TRIALS, Window(_TRIAL_STEPS))
+    return bool(trial.unfinished.sum() >= 2)
+
+
 def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tuple[Sample, Window]:
     limit = steps
     if limit is None:
         timescale = timescale_of(sampler.model, sampler.policy)
         if timescale is None:
             raise never_finishes(sampler.policy)
-        if sampler.model.danger():  # it may be built to last
-            timescale = max(timescale, _SPLIT_STEPS)
         limit = min(max(timescale, _STEPS), max(int(_MOST_EXTRA_STEPS / paths), _STEPS))
+        if sampler.model.danger() and not _lasts_long(sampler):
+            limit = max(limit, 10 * _TRIAL_STEPS)  # so that none need be played again
     while True:
         sample = sampler(key, paths, Window(limit), label="evaluating")
         longer = 8 * limit * int(sample.unfinished.sum())
@@ -187,11 +192,6 @@ def _sample(sampler: Sampler, key: int, paths: int, request: Request) -> tuple[S
     if request.discount not in (None, 1):
         return _discounted(sampler, key, paths, request)
     return (_finished if sampler.model.episodic else _settled)(sampler, key, paths, request.steps)
-
-
-def _lasts_long(sampler: Sampler) -> bool:
-    trial = sampler(stream_key(0, "timescale"), _TRIALS, Window(_TRIAL_STEPS))
-    return bool(trial.unfinished.sum() >= 2)
 
 
 def _split(model: ModelBase, policy: Policy, request: Request, paths: int) -> Evaluation:

@@ -226,6 +226,8 @@ class Tetris(BuiltIn):
             "pilot": {"exploration": {"kind": "greedy"}},
             "validation": {"every": 20_000, "paths": 50, "steps": 20_000},
             "search": {**search, "steps": 60_000},
+            # Each row about triples a good game's length: play fewer games as they grow.
+            "evaluation": {"paths": max(2000 // 3 ** (self.height - self.practice_height), 100)},
         }
 
     def parts(self, tally: Floats) -> dict[str, float]:
