@@ -14,7 +14,8 @@ from scipy import stats
 
 import fastndp
 from fastndp.cli import commands
-from fastndp.cli.tools import parse_grid, parse_seeds
+from fastndp.cli.options import parse_seeds
+from fastndp.cli.tools import parse_grid
 from fastndp.settings.targets import import_model
 from fastndp.sweeps.plan import seed_list
 from fastndp.sweeps.results import Sweep

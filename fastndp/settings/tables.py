@@ -64,7 +64,7 @@ class Search(Schema):
     generations: Annotated[Count, Field(le=100_000)] = key(0, "of CMA-ES; 0 for no search")
     population: Annotated[Count, Field(ge=4, le=10_000)] = key(24, "policies a generation")
     paths: Annotated[Count, Field(ge=1, le=limits.PATHS)] = key(4, "paths, or episodes, a policy")
-    steps: PositiveCount = key(4000, "steps of each in the end; the first generation has fewer")
+    steps: PositiveCount = key(4000, "steps of each in the end; the first generation has a quarter")
     spread: Positive = key(0.005, "the first generation is about this much dearer than its centre")
     splitting: bool = key(False, "compare policies by splitting, on paths × steps steps each")
     work: Positive | None = key(

@@ -39,8 +39,7 @@ class _Search:
     def costs(self, points: np.ndarray, scale: float, generation: int) -> Floats:
         """Each generation has new random numbers, so that none can be overfitted."""
         training, settings = self.training, self.settings
-        first = 0.1 if self.splitter else 0.25  # splitting tells poor policies apart in few steps
-        growth = first + (1 - first) * max(generation, 0) / max(settings.generations - 1, 1)
+        growth = 0.25 + 0.75 * max(generation, 0) / max(settings.generations - 1, 1)
         steps, paths = max(round(settings.steps * growth), 1), settings.paths
         window = window_of(training.model, steps, self.timescale, 8 * growth)
         if not training.model.episodic:  # one long path wastes less on warming up than several

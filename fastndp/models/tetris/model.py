@@ -199,7 +199,6 @@ class Tetris(BuiltIn):
             ),
             "dellacherie": partial(self._summary, tetris_features.DELLACHERIE, nine),
             "extended": partial(self._summary, tetris_features.EXTENDED, [*nine, 1.0, 1.0], True),
-            "tall": partial(self._summary, tetris_features.TALL, nine + [1.0] * 7, True),
         }
 
     def weighted_policy(self, weights: ArrayLike, on: str = "dellacherie") -> Policy:
@@ -216,12 +215,11 @@ class Tetris(BuiltIn):
 
     def defaults(self) -> dict[str, Any]:
         search: dict[str, Any] = {"generations": 48, "population": 300, "paths": 2, "spread": 0.6}
-        is_tall = self.height > self.practice_height
-        if is_tall:
-            search |= {"splitting": True, "generations": 100, "population": 200, "spread": 0.9}
+        if self.height > self.practice_height:
+            search |= {"splitting": True, "generations": 60, "population": 200, "spread": 0.9}
         return {
             "transitions": 200_000,
-            "features": {"kind": "custom", "on": "tall" if is_tall else "extended"},
+            "features": {"kind": "custom", "on": "extended"},
             "exploration": {"kind": "greedy"},
             "pilot": {"exploration": {"kind": "greedy"}},
             "validation": {"every": 20_000, "paths": 50, "steps": 20_000},
