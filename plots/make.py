@@ -35,7 +35,7 @@ def draw_settling(experiment: Path) -> None:
     panels[0].set_ylabel("the Gaussians' weights")
     draw_measure(last, runs, "weights_moved")
     last.axhline(SETTLED_DRIFT, color="black", ls=":", label="settled")
-    last.set_title("moved over the last tenth (ten seeds' median and range)", fontsize="medium")
+    last.set_title("moved over the last tenth (ten seeds)", fontsize="medium")
     last.legend()
     figure.savefig(HERE / "settling.png", dpi=110)
 

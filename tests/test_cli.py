@@ -32,7 +32,7 @@ def test_train_evaluate_and_plot(tmp_path):
     assert trained["saving"] == pytest.approx(1 - trained["cost"] / trained["baseline_cost"])
     assert report("evaluate", out)["cost"] == trained["cost"]
     assert report("evaluate", out, "--seed", 4)["cost"] != trained["cost"]
-    assert len(report("plot", out)["figures"]) == 3
+    assert len(report("plot", out)["figures"]) == 4
     assert (out / "policy.png").read_bytes().startswith(PNG)
     assert "saving" in command("resume", out).stdout
 

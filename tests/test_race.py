@@ -162,7 +162,7 @@ def test_a_raced_run_is_an_ordinary_run(tmp_path):
     assert json.loads(command("evaluate", tmp_path, "--json").stdout)["cost"] == run.report["cost"]
     longer = fastndp.resume(tmp_path, transitions=2 * run.transitions)
     assert fastndp.load(tmp_path).transitions == 2 * run.transitions
-    assert len(longer.plot(tmp_path)) == 3 and gap(run.model, longer.policy) < 0.003
+    assert len(longer.plot(tmp_path)) == 4 and gap(run.model, longer.policy) < 0.003
     dearer = run.model.with_keys({"premium": 6})
     assert fastndp.exact_cost(dearer, run.policy) > fastndp.exact_cost(run.model, run.policy)
     better = fastndp.rollout(run.model, run.policy, horizon=5, samples=20)

@@ -51,7 +51,9 @@ def test_it_resumes_and_extends(path, tmp_path):
     total = fastndp.resume(copy, model).transitions + 2000
     assert fastndp.resume(copy, model, transitions=total).transitions == total
     after = fastndp.load(copy, model)
-    assert np.isfinite(after.report["cost"]) and len(after.plot(tmp_path, optimum=False)) == 3
+    assert np.isfinite(after.report["cost"])
+    drawn = {each.stem for each in after.plot(tmp_path, optimum=False)}
+    assert drawn == {"weights", "learning", "policy", *["convergence"] * bool(after.convergence)}
     times, old, new = np.intersect1d(
         before.history["transitions"], after.history["transitions"], return_indices=True
     )

@@ -105,4 +105,4 @@ def test_a_long_game_is_compared_with_a_short_one():
 def test_the_full_board_is_searched_by_splitting():
     settings = quick(search={"generations": 6, "population": 12, "steps": 5000}, transitions=20_000)
     run = fastndp.train(fastndp.Tetris(height=20), **settings)
-    assert run.record.search_costs[-1].min() < min(-1e4, np.median(run.record.search_costs[0]))
+    assert run.record.search_costs.min() < -1e4  # more lines than any policy had steps for

@@ -256,7 +256,7 @@ def test_threads_and_checkpoints_change_no_bit(run, tmp_path):
     assert 0 < fastndp.load(tmp_path).transitions < run.transitions
     assert_same_run(fastndp.resume(tmp_path, threads=1), run)
     assert fastndp.resume(tmp_path, transitions=run.transitions + 5000).finished
-    assert len(fastndp.load(tmp_path).plot(tmp_path, over=["jam", "Köln"])) == 3
+    assert len(fastndp.load(tmp_path).plot(tmp_path, over=["jam", "Köln"])) == 4
     assert pickle.loads(pickle.dumps(run)).evaluate()["cost"] == run.report["cost"]
     (tmp_path / "fastndp-data.npz").unlink()
     with pytest.raises(fastndp.InputError, match=r"data\.npz"):

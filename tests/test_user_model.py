@@ -175,7 +175,7 @@ def test_the_command_line_follows_edits_and_never_runs_a_folders_code(tmp_path):
     cost = json.loads(trained.stdout)["cost"]
     without = command("evaluate", out)
     assert without.returncode == 2 and "--model" in without.stderr
-    assert len(fastndp.load(out).weights) == 64 and len(fastndp.load(out).plot(out)) == 2
+    assert len(fastndp.load(out).weights) == 64 and len(fastndp.load(out).plot(out)) == 3
     assert json.loads(command("evaluate", out, *own).stdout)["cost"] == cost
     file.write_text(STAFFING.read_text().replace("wage=3.0", "wage=9.0"))
     assert json.loads(command("evaluate", out, *own).stdout)["cost"] > cost
