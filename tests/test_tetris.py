@@ -227,7 +227,7 @@ def test_single_precision_decides_no_near_tie():
 
 def test_default_training_on_a_tall_board_learns_from_games_that_end():
     model = Tetris(width=16, height=20)
-    search = {"generations": 6, "population": 40, "paths": 1}
+    search = {"generations": 6, "population": 40, "paths": 1, "splitting": False}
     sizes = {"paths": 4, "steps": 2000}
     run = train(model, transitions=40_000, search=search, evaluation=sizes, threads=1)
     assert -run.checks["cost"][0] < 1000  # of the 5,000 lines that a check's steps would allow
