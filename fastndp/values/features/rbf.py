@@ -74,6 +74,17 @@ class Rbf(OnPoints):
             raise InputError(f"features.at: each centre must have {dimensions} numbers")
         return len(self.at) if self.at else self.gaussians
 
+    def operations(self, model: ModelBase, rows: float, candidates: float) -> Operations | None:
+        layout, summary = self.space(model)
+        if summary or self.at or not self.symmetric or self.centres == "independent":
+            return super().operations(model, rows, candidates)
+        # Interchangeable coordinates cost as much as one.
+        alike = model.symmetrised(np.random.default_rng(0).random((2, layout.post_size)))
+        roles = _groups(layout, alike)[2]
+        slot = len(roles) - 1 if layout.action_slot >= 0 else -1
+        merged = Layout(len(roles), 1, 1, slot, tuple(np.flatnonzero(roles)))
+        return self.operations_on(merged, rows, candidates)
+
     def operations_on(self, layout: Layout, rows: float, candidates: float) -> Operations:
         """The menu is scored in single precision, and the choice encoded in double."""
         dimensions, controlled = layout.post_size, int(layout.is_controlled().sum())
