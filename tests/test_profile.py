@@ -70,8 +70,8 @@ def test_the_papers_operations():
     job = plan("paper", QUICK).training
     prepare(job)
     counts = count_operations(job, rows=5, candidates=40)
-    # 21 coordinates are shared, 11 belong to a row, and the order is looked up.
-    assert counts["scoring"] == Operations(63 * (66 + 25), 63 * (42 + 5 * (22 + 14) + 80))
+    # The stores count as one: 3 coordinates are shared, 2 belong to a row, the order is looked up.
+    assert counts["scoring"] == Operations(63 * (12 + 25), 63 * (6 + 5 * (4 + 14) + 80))
     assert counts["update"].double == pytest.approx(5 * 2 * 64**2, rel=0.02)
 
 
