@@ -151,9 +151,8 @@ class Splitter(Sampler):
         costs, lengths = (np.add(*paired_ratio(sums[:, at], sums[:, ENDS])) for at in (COST, STEPS))
         tallies = sums[None, :, TALLY:] / sums[:, ENDS].mean()
         work, none = sums[None, :, WORK].astype(np.int64), np.zeros((1, paths), bool)
-        return Sample(costs[None], work, none, tallies, np.zeros((0, 0, 0)), None), Estimate(
-            lengths
-        )
+        sample = Sample(costs[None], work, none, tallies, np.zeros((0, 0, 0)), None)
+        return sample, Estimate(lengths)
 
     def means(self, key: int, steps: int, parameters: Floats2, typical: Floats) -> Floats:
         """The cost of an episode, to rank the rows by. One that saw no end counts half of one."""
