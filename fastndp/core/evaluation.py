@@ -13,7 +13,7 @@ from fastndp.core.backtest import Backtest
 from fastndp.core.estimate import PATHS_A_SKEW, Estimate, opposite, paired_ratio, skewness
 from fastndp.core.model import ModelBase, require_model
 from fastndp.core.policy import Policy
-from fastndp.core.sampling import BLOCKS, Sample, Sampler, Window
+from fastndp.core.sampling import BLOCKS, LONG_EPISODE, Sample, Sampler, Window
 from fastndp.core.simulation import stream_key
 from fastndp.core.splitting import Splitter
 from fastndp.core.timescale import (
@@ -36,7 +36,6 @@ _PATHS, _EPISODES, _STEPS = 100, 2000, 10_000
 _MOST_EXTRA_STEPS = 4e8  # to finish long episodes, or to tame a heavy tail
 _MOST_EXTRA_PATHS = 64  # times the usual number
 _SPLIT_STEPS = 1_000_000
-_TRIALS, _TRIAL_STEPS = 8, 100_000  # if two of these episodes are longer, splitting is quicker
 _NEGLIGIBLE = 1e-9  # a discounted step's weight
 
 
@@ -157,11 +156,6 @@ def never_finishes(policy: Policy) -> NoMeanError:
     )
 
 
-def _lasts_long(sampler: Sampler) -> bool:
-    trial = sampler(stream_key(0, "timescale"), _TRIALS, Window(_TRIAL_STEPS))
-    return bool(trial.unfinished.sum() >= 2)
-
-
 def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tuple[Sample, Window]:
     limit = steps
     if limit is None:
@@ -169,8 +163,8 @@ def _finished(sampler: Sampler, key: int, paths: int, steps: int | None) -> tupl
         if timescale is None:
             raise never_finishes(sampler.policy)
         limit = min(max(timescale, _STEPS), max(int(_MOST_EXTRA_STEPS / paths), _STEPS))
-        if sampler.model.danger() and not _lasts_long(sampler):
-            limit = max(limit, 10 * _TRIAL_STEPS)  # so that none need be played again
+        if sampler.model.danger() and not sampler.lasts_long:
+            limit = max(limit, 10 * LONG_EPISODE)  # so that none need be played again
     while True:
         sample = sampler(key, paths, Window(limit), label="evaluating")
         longer = 8 * limit * int(sample.unfinished.sum())
@@ -220,7 +214,7 @@ def measure(
     if request.splitting:
         return _split(model, policy, request, fixed or _PATHS)
     is_open = request.splitting is None and not request.steps and request.discount in (None, 1)
-    if is_open and model.danger() and _lasts_long(sampler):
+    if is_open and model.danger() and sampler.lasts_long:
         with suppress(NoMeanError):  # whole episodes still give a bound
             return _split(model, policy, request, min(fixed or _PATHS, _PATHS))
     key = stream_key(request.seed, "evaluation")

@@ -12,7 +12,7 @@ from numba import types
 from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
 from fastndp.core.policy import Policy
-from fastndp.core.simulation import new_simulation, random_walk
+from fastndp.core.simulation import new_simulation, random_walk, stream_key
 from fastndp.errors import InputError
 from fastndp.support import limits
 from fastndp.support.progress import bar, thread_count
@@ -24,6 +24,7 @@ from fastndp_kernels.lowlevel.fusing import fused
 from fastndp_kernels.lowlevel.structs import Closure
 
 BLOCKS = 32  # of a watched path
+LONG_EPISODE = 100_000  # steps, beyond which splitting is quicker than playing
 UNFINISHED = 1e300  # the score of a policy that finishes no episode
 _WATCHED_PATHS, _WATCHED_NUMBERS = 1024, 256
 _TOGETHER = 4096  # paths that a policy in Python decides for at once
@@ -157,6 +158,12 @@ class Sampler:
         sample = self(key, paths, window, parameters[rows], label=label)
         result[rows] = score_of(sample.costs, sample.doubtful)
         return result
+
+    @cached_property
+    def lasts_long(self) -> bool:
+        """Whether two of a few trial episodes do."""
+        trial = self(stream_key(0, "timescale"), _FIRST_EPISODES, Window(LONG_EPISODE))
+        return bool(trial.unfinished.sum() >= 2)
 
     @cached_property
     def _walk(self) -> loop.Simulation:

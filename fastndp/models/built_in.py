@@ -1,7 +1,7 @@
 """What the built-in models share."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +25,11 @@ from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure, Struct
 
 _CHECKED_STEPS = 150
+
+
+@cache
+def _counts_of(size: int) -> Translation:
+    return Translation(size, 1, [counts(range(size))])
 
 
 class BuiltIn(Schema, ModelBase):
@@ -73,8 +78,7 @@ class BuiltIn(Schema, ModelBase):
         return self.spaces().rule
 
     def require_posts(self, posts: Floats2) -> None:
-        size = posts.shape[1]
-        Translation(size, 1, [counts(range(size))]).states(posts)
+        _counts_of(posts.shape[1]).states(posts)
         require_states(posts <= 2.0**53, "must be finite")
 
     def own_summaries(self) -> Mapping[str, Callable[[], CompiledSummary]]:
