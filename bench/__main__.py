@@ -41,7 +41,7 @@ def main(
     from fastndp.support.files import write_json
     from fastndp.support.machine import one_blas_thread, provenance
     from fastndp.support.progress import working
-    from fastndp_kernels.lowlevel.peak import VECTOR_BITS
+    from fastndp_kernels.lowlevel.compiler import VECTOR_BITS
 
     out.mkdir(parents=True, exist_ok=True)
     path = out / time.strftime("%Y%m%d-%H%M%S.json")

@@ -14,7 +14,7 @@ from fastndp.models import PRESETS
 from fastndp.training.linear import LinearLearning
 from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
-from fastndp_kernels.lowlevel.peak import VECTOR_BITS
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS
 
 _SOURCE = Path(__file__).parent / "baselines" / "paper_loop.c"
 _CHECKED_TRANSITIONS = 200

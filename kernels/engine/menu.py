@@ -11,6 +11,7 @@ from fastndp_kernels.lowlevel.compiler import inline, inline_view
 from fastndp_kernels.lowlevel.intrinsics import as_sequence
 from fastndp_kernels.lowlevel.simd import (
     copy,
+    count_of,
     least,
     load,
     load_one,
@@ -121,21 +122,24 @@ def vary(menu: Menu, action: float, cost: float) -> None:
 def vary_rising(menu: Menu, levels: Floats, shift: float, limit: float) -> None:
     """`vary`, at no cost, for each min(level + shift, limit) that is above the last action.
 
-    Which levels those are cannot be predicted, so this has no branch.
+    The levels rise, and end in LANES infinities. Which are listed cannot be predicted, so they are
+    counted without a branch.
     """
-    count, actions = menu.count, menu.actions
-    if count + len(levels) > menu.capacity:
+    count, size = menu.count, len(levels) - LANES
+    if count + size > menu.capacity:
         raise ModelError("candidates() listed more than max_candidates candidates")
-    for at in range(count, count + len(levels), LANES):
-        store(menu.row_of, at, splat(menu.rows - 1, LANES))
-        store(menu.costs, at, splat(0.0, LANES))
-    floor = last = splat(load_one(actions, count - 1), 1)
-    for index in range(len(levels)):
-        action = maximum(minimum(load(levels, index, 1) + shift, limit), floor)
-        store(actions, count, action)
-        count += total(action) > total(last)
-        last = action
-    menu.count = menu.firsts[menu.rows] = count
+    floor, first, below = load_one(menu.actions, count - 1), 0, 0
+    for at in range(0, size, LANES):
+        actions = load(levels, at, LANES) + shift
+        first += LANES - count_of(actions > floor)
+        below += count_of(actions < limit)
+    for at in range(0, size, LANES):
+        actions = load(levels, min(first + at, size), LANES) + shift
+        store(menu.actions, count + at, minimum(actions, limit))
+        store(menu.row_of, count + at, splat(menu.rows - 1, LANES))
+        store(menu.costs, count + at, splat(0.0, LANES))
+    listed = (min(below + 1, size) - first) * (limit > floor)
+    menu.count = menu.firsts[menu.rows] = count + listed
 
 
 @inline

@@ -9,10 +9,9 @@ from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.engine.loop import DivergenceError
 from fastndp_kernels.engine.schedule import Schedule, value_at
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, add_scaled
-from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS, inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import call_by_reference as fortran
 from fastndp_kernels.lowlevel.lapack import LOWER, NO, YES, Routines
-from fastndp_kernels.lowlevel.peak import VECTOR_BITS
 from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store
 from fastndp_kernels.lowlevel.structs import Struct
 

@@ -10,13 +10,13 @@ from typing import Any
 from fastndp_kernels.engine.interfaces import FEATURE_PADDING, Transition
 from fastndp_kernels.engine.schedule import Schedule, value_at
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, fill
-from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS, inline, kernel
 from fastndp_kernels.lowlevel.simd import copy, decayed, load, load_one, splat, store, total, totals
 from fastndp_kernels.lowlevel.structs import Struct
 
 LANES = FEATURE_PADDING
 HELD = 4
-_HALF = LANES // 2
+_STRIP = VECTOR_BITS // 32  # two registers
 _PENALTY_EVERY = 4 * HELD  # transitions
 
 
@@ -57,12 +57,12 @@ def _dot(rows: Any, first: int, vector: Floats) -> float:
 def _subtract_held(panel: Floats2, first: int, left: Floats2, right: Floats2, columns: int) -> None:
     """From the panel whose first row is this."""
     size = left.shape[1]
-    for lane in (0, _HALF):
+    for lane in range(0, LANES, _STRIP):
         i = first + lane
-        l0, l1 = load(left, i, _HALF), load(left, size + i, _HALF)
-        l2, l3 = load(left, 2 * size + i, _HALF), load(left, 3 * size + i, _HALF)
+        l0, l1 = load(left, i, _STRIP), load(left, size + i, _STRIP)
+        l2, l3 = load(left, 2 * size + i, _STRIP), load(left, 3 * size + i, _STRIP)
         for j in range(columns):
-            column = load(panel, j * LANES + lane, _HALF) - l0 * load_one(right, j)
+            column = load(panel, j * LANES + lane, _STRIP) - l0 * load_one(right, j)
             column = column - l1 * load_one(right, size + j) - l2 * load_one(right, 2 * size + j)
             store(panel, j * LANES + lane, column - l3 * load_one(right, 3 * size + j))
 
@@ -84,6 +84,20 @@ def _penalise(learner: Lspe, j: int) -> None:
 
 
 @inline
+def _four_columns(panel: Floats2, j: int) -> Any:
+    a, b = load(panel, j * LANES, LANES), load(panel, (j + 1) * LANES, LANES)
+    return a, b, load(panel, (j + 2) * LANES, LANES), load(panel, (j + 3) * LANES, LANES)
+
+
+@inline
+def _weighted(columns: Any, vector: Floats, j: int) -> Any:
+    """Summed apart from the running total, so that its latency is paid once for the four."""
+    a, b, c, d = columns
+    first_two = a * load_one(vector, j) + b * load_one(vector, j + 1)
+    return first_two + c * load_one(vector, j + 2) + d * load_one(vector, j + 3)
+
+
+@inline
 def _find_residual(learner: Lspe, held: int, due: bool) -> None:
     weights, size = learner.weights, len(learner.weights)
     for k in range(held):
@@ -92,23 +106,19 @@ def _find_residual(learner: Lspe, held: int, due: bool) -> None:
         panel, i = learner.a[tile], tile * LANES
         if due:  # here, so that the panel is read while it is still in cache
             _subtract_held(panel, i, learner.traces, learner.differences, size)
-        even, odd = load(learner.b, i, LANES), splat(0.0, LANES)
-        for j in range(0, size, 2):
-            even += load(panel, j * LANES, LANES) * load_one(weights, j)
-            odd += load(panel, (j + 1) * LANES, LANES) * load_one(weights, j + 1)
+        residual = load(learner.b, i, LANES)
+        for j in range(0, size, 4):
+            residual += _weighted(_four_columns(panel, j), weights, j)
         for k in range(held):
-            odd -= load(learner.traces, k * size + i, LANES) * load_one(learner.projections, k)
-        store(learner.residual, i, even + odd)
+            residual -= load(learner.traces, k * size + i, LANES) * load_one(learner.projections, k)
+        store(learner.residual, i, residual)
 
 
 @inline
-def _add_mirrored(panel: Floats2, i: int, vector: Floats, out: Floats) -> None:
-    """The columns before the diagonal also stand for the rows above it."""
-    part = load(vector, i, LANES)
-    for j in range(0, i, 4):
-        a, b = load(panel, j * LANES, LANES), load(panel, (j + 1) * LANES, LANES)
-        c, d = load(panel, (j + 2) * LANES, LANES), load(panel, (j + 3) * LANES, LANES)
-        store(out, j, load(out, j, 4) + totals(a * part, b * part, c * part, d * part))
+def _add_mirrored(columns: Any, part: Any, out: Floats, j: int) -> None:
+    """Columns before the diagonal also stand for the rows above it."""
+    a, b, c, d = columns
+    store(out, j, load(out, j, 4) + totals(a * part, b * part, c * part, d * part))
 
 
 @inline
@@ -122,18 +132,20 @@ def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
     for tile in range(len(learner.inverse)):
         panel, i = learner.inverse[tile], tile * LANES
         move = gain = splat(0.0, LANES)
-        for j in range(i + LANES):
-            column = load(panel, j * LANES, LANES)
-            move += column * load_one(residual, j)
-            gain += column * load_one(phi, j)
+        residual_part, phi_part = load(residual, i, LANES), load(phi, i, LANES)
+        for j in range(0, i + LANES, 4):
+            columns = _four_columns(panel, j)
+            move += _weighted(columns, residual, j)
+            gain += _weighted(columns, phi, j)
+            if j < i:
+                _add_mirrored(columns, residual_part, moves, j)
+                _add_mirrored(columns, phi_part, own, j)
         for k in range(held):
             column = load(gains, k * size + i, LANES)
             move -= column * load_one(projections, k)
             gain -= column * load_one(projections, HELD + k)
         store(moves, i, move)
         store(own, i, gain)
-        _add_mirrored(panel, i, residual, moves)
-        _add_mirrored(panel, i, phi, own)
     step = value_at(learner.step, learner.count)
     for i in range(0, size, LANES):
         store(learner.weights, i, load(learner.weights, i, LANES) + step * load(moves, i, LANES))

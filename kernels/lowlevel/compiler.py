@@ -33,6 +33,10 @@ def cpu_features() -> str:
     return str(llvm.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
+_FEATURES = cpu_features().split(",")
+VECTOR_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+
+
 def _build_key() -> str:
     """Numba notices edits to a kernel's own file only, so the key covers every file."""
     cpu = numba.config.CPU_NAME or llvm.get_host_cpu_name()

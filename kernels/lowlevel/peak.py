@@ -4,11 +4,9 @@ import platform
 from typing import Any
 
 from fastndp_kernels.lowlevel.arrays import Floats, Singles
-from fastndp_kernels.lowlevel.compiler import cpu_features, inline, kernel
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS, inline, kernel
 from fastndp_kernels.lowlevel.simd import load, store
 
-_FEATURES = cpu_features().split(",")
-VECTOR_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
 _REGISTERS = 16 if platform.machine().lower() in ("x86_64", "amd64") and VECTOR_BITS < 512 else 32
 
 # Three chains, each a quarter of the registers, hide the latency and leave room for the constants.

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fastndp_kernels.lowlevel.arrays import Floats
-from fastndp_kernels.lowlevel.compiler import inline
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS, inline
 from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 
 _INDEX = ir.IntType(32)
@@ -205,20 +205,11 @@ def _folded(builder: Any, vector: Any, size: int) -> Any:
     return functools.reduce(functools.partial(_arithmetic("fadd"), builder), parts)
 
 
-@intrinsic(prefer_literal=True)
-def folded(typing: Any, vector: Any, lanes: Any) -> Any:
-    """The sum of its parts of so many lanes."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _folded(builder, values[0], lanes.literal_value)
-
-    return Vector(vector.dtype, lanes.literal_value)(vector, lanes), build
-
-
 @intrinsic
 def totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """The `total` of each, in the lanes of one vector: far cheaper than one by one."""
-    add, lanes = _arithmetic("fadd"), min(first.lanes, 256 // first.dtype.bitwidth)
+    add = _arithmetic("fadd")
+    lanes = min(first.lanes, max(VECTOR_BITS // first.dtype.bitwidth, 4))
 
     def merged(builder: Any, left: Any, right: Any, run: int) -> Any:
         """Runs of so many lanes come from each side in turn, and each has its neighbour added."""
@@ -239,6 +230,17 @@ def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     code_type = ir.FunctionType(result, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, code_type, f"llvm.{name}")
     return builder.call(function, values)
+
+
+@intrinsic
+def count_of(typing: Any, mask: Any) -> Any:
+    """In how many lanes a comparison holds."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(mask), build
 
 
 def _llvm(builder: Any, name: str, kind: Vector, *values: Any) -> Any:

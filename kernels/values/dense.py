@@ -6,8 +6,7 @@ A unit gives h = (z + √(z² + smoothness)) / 2, a ReLU with a rounded corner.
 from typing import Any
 
 from fastndp_kernels.lowlevel.arrays import Singles
-from fastndp_kernels.lowlevel.compiler import inline
-from fastndp_kernels.lowlevel.peak import VECTOR_BITS
+from fastndp_kernels.lowlevel.compiler import VECTOR_BITS, inline
 from fastndp_kernels.lowlevel.simd import load, load_one, sqrt, store
 
 ROWS = 4  # of a product are worked on together, so arrays of rows are padded to a multiple of this

@@ -29,7 +29,6 @@ from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import (
     copy,
-    folded,
     half_power,
     load,
     load_one,
@@ -41,7 +40,6 @@ from fastndp_kernels.lowlevel.structs import Struct
 
 DOUBLE_LANES = 32
 SINGLE_LANES = 64
-SUM_LANES = 8
 _PART = 16  # lanes at a time, where a whole tile would not fit in the registers
 
 
@@ -72,7 +70,6 @@ class Gaussians(Struct):
     weights: Singles  # likewise
     shared: Singles  # scratch: a tile's exponents over the fixed coordinates
     rows: Singles2  # scratch: a tile's weighted Gaussians for each row
-    sums: Singles2  # scratch: each candidate's score, over SUM_LANES lanes
     places: Ints32  # scratch: each candidate's line of action_factors
 
 
@@ -170,24 +167,18 @@ def _weigh_rows(basis: Gaussians, menu: Menu, tile: int) -> None:
 
 
 @inline
+def _terms(basis: Gaussians, menu: Menu, factors: Singles2, index: int) -> Any:
+    row = load(basis.rows, load_one(menu.row_of, index) * SINGLE_LANES, SINGLE_LANES)
+    return row * load(factors, np.int64(load_one(basis.places, index)) * SINGLE_LANES, SINGLE_LANES)
+
+
+@inline
 def _add_products(basis: Gaussians, menu: Menu, factors: Singles2) -> None:
-    """Each row stays in registers for its candidates, whose lanes are added up four at a time."""
-    sums = basis.sums
-    for row in range(menu.rows):
-        weighted = load(basis.rows, row * SINGLE_LANES, SINGLE_LANES)
-        for index in range(load_one(menu.firsts, row), load_one(menu.firsts, row + 1)):
-            keep_rolled()
-            line = np.int64(load_one(basis.places, index)) * SINGLE_LANES
-            store(
-                sums,
-                index * SUM_LANES,
-                folded(weighted * load(factors, line, SINGLE_LANES), SUM_LANES),
-            )
-    for index in range(0, menu.count, 4):
-        at, n = index * SUM_LANES, SUM_LANES
-        a, b = load(sums, at, n), load(sums, at + n, n)
-        values = totals(a, b, load(sums, at + 2 * n, n), load(sums, at + 3 * n, n))
-        store(menu.scores, index, load(menu.scores, index, 4) + widened(values))
+    """Four candidates at a time. Those past the last have stale rows and places, which exist."""
+    for at in range(0, menu.count, 4):
+        a, b = _terms(basis, menu, factors, at), _terms(basis, menu, factors, at + 1)
+        c, d = _terms(basis, menu, factors, at + 2), _terms(basis, menu, factors, at + 3)
+        store(menu.scores, at, load(menu.scores, at, 4) + widened(totals(a, b, c, d)))
 
 
 @kernel

@@ -19,6 +19,7 @@ from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_
 from fastndp.support import limits
 from fastndp.support.schema import AsList, Count, Fraction, NonNegative, Real, key
 from fastndp_kernels.engine.interfaces import Dynamics
+from fastndp_kernels.engine.menu import LANES
 from fastndp_kernels.engine.streams import GuideTable, guide_table
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, round_up, zeros
 from fastndp_kernels.lowlevel.structs import Closure
@@ -165,7 +166,7 @@ class Retailer(BuiltIn):
         model = self.with_control_ranges(self._needed_levels())
         grid = kernels.Levels(
             model=self.params(),
-            warehouse=constant(np.unique(model.warehouse_levels or ())),
+            warehouse=constant([*np.unique(model.warehouse_levels or ()), *[np.inf] * LANES]),
             store=constant(np.unique(model.store_levels or ())),
         )
         return Closure(kernels.candidates, grid)

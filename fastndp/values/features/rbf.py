@@ -166,7 +166,6 @@ class Rbf(OnPoints):
             weights=zeros(round_up(count, single), np.float32),
             shared=zeros(single, np.float32),
             rows=zeros((layout.max_rows, single), np.float32),
-            sums=zeros((layout.max_candidates + LANES, gaussians.SUM_LANES), np.float32),
-            places=zeros(layout.max_candidates, np.int32),
+            places=zeros(layout.max_candidates + LANES, np.int32),
         )
         return Term.of(gaussians.encode, gaussians.score, basis, np.ones(count, bool))

@@ -45,7 +45,7 @@ class Levels(Struct):
     """Order-up-to levels, ascending."""
 
     model: Retailer
-    warehouse: Floats
+    warehouse: Floats  # padded for `vary_rising`
     store: Floats
 
 
