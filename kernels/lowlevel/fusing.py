@@ -22,7 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from fastndp_kernels.lowlevel.structs import Closure, ClosureType, Struct, StructType
 
 _WORD, _POINTER = ir.IntType(64), cgutils.voidptr_t
-_SMALL = 512  # bytes of an array that goes on the stack
+_SMALL = 4096  # bytes of an array that goes on the stack
 _MOST_TEXT = 600_000  # of LLVM's code: more would take seconds, and spend little time in calls
 # On the stack, fixed words are written too; and what was decided about loops no longer holds.
 _OUTDATED = re.compile(

@@ -13,7 +13,16 @@ from fastndp_kernels.engine.streams import GuideTable, Stream, draw, jitter, nor
 from fastndp_kernels.lowlevel.arrays import Floats, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import keep_rolled
-from fastndp_kernels.lowlevel.simd import copy, load, maximum, minimum, splat, store, total
+from fastndp_kernels.lowlevel.simd import (
+    copy,
+    load,
+    load_one,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+)
 from fastndp_kernels.lowlevel.structs import Struct
 
 TALLY = ("warehouse storage", "store storage", "special deliveries", "shortage", "demand", "lost")
@@ -70,12 +79,13 @@ def slot(model: Retailer, store_index: int, due: int) -> np.uint64:
 @inline
 def find_positions(model: Retailer, state: Floats) -> float:
     """Fill in the stores' positions. Returns the warehouse's."""
-    positions, stores = model.positions, model.stores
-    for i in range(stores):
-        positions[i] = state[slot(model, i, 0)]
+    for i in range(model.stores):
+        keep_rolled()
+        model.positions[i] = state[slot(model, i, 0)]
     for due in range(1, model.store_delay):
-        for i in range(stores):
-            positions[i] += state[slot(model, i, due)]
+        for i in range(model.stores):
+            keep_rolled()
+            model.positions[i] += state[slot(model, i, due)]
     warehouse = state[0]
     for due in range(1, model.warehouse_delay):
         warehouse += state[due]
@@ -206,14 +216,27 @@ def perturb(noise: ControlNoise, state: Floats, post: Floats, scale: float, rng:
 
 
 @inline
+def _move_on(post: Floats, state: Floats, first: int, delay: int, left: float) -> float:
+    """A site's slots, a day later. Returns its opening stock.
+
+    One number at a time: a vector would have to wait for the numbers that were just written.
+    """
+    opening = left + (load_one(post, first + 1) if delay else 0.0)
+    for at in range(first + 1, first + delay):
+        keep_rolled()
+        state[np.uint64(at)] = load_one(post, at + 1)
+    state[np.uint64(first + delay)] = 0.0
+    state[np.uint64(first)] = opening
+    return opening
+
+
+@inline
 def finish_day(
     model: Retailer, post: Floats, state: Floats, special: float, lost: float, left: float
 ) -> float:
     """Move the warehouse on, and charge the day. The stores pay for `left` units."""
     kept = post[0] - special
-    opening = kept + (post[1] if model.warehouse_delay else 0.0)
-    state[np.uint64(model.warehouse_delay)] = 0.0
-    state[0] = opening
+    opening = _move_on(post, state, 0, model.warehouse_delay, kept)
     kept = kept if model.charged_after_demand else opening
     warehouse, stores = model.warehouse_storage_cost * kept, model.store_storage_cost * left
     deliveries, shortage = model.special_delivery_cost * special, model.shortage_cost * lost
@@ -230,22 +253,16 @@ def finish_day(
 def serve(
     model: Retailer, post: Floats, state: Floats, store_index: int, demand: float
 ) -> tuple[float, float]:
-    """Sell at one store, in a `state` that is `post` moved one slot on.
-
-    Returns the sales, and the stock that pays for storage.
-    """
+    """Sell at one store, and move it on. Returns the sales, and the stock that pays for storage."""
     first = slot(model, store_index, 0)
     sold = min(demand, post[first])
     left = post[first] - sold
-    opening = left + (post[first + np.uint64(1)] if model.store_delay else 0.0)
-    state[first + np.uint64(model.store_delay)] = 0.0
-    state[first] = opening
+    opening = _move_on(post, state, int(np.int64(first)), model.store_delay, left)
     return sold, left if model.charged_after_demand else opening
 
 
 @kernel
 def step(model: Retailer, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
-    copy(post[1:], state)
     demanded = sold = left = 0.0
     for i in range(model.stores):
         demand = float(draw(rng, model.demand, 0))

@@ -83,7 +83,6 @@ def _list_deliveries(day: Day, post: Floats, listed: Outcomes) -> None:
     for special in range(most + 1):
         if scale * odds[special] > 0:
             state = add_outcome(listed, scale * odds[special], 0.0, False)
-            copy(post[1:], state)
             left = 0.0
             for i in range(model.stores):
                 left += serve(model, post, state, i, day.sold[i])[1]
