@@ -23,12 +23,28 @@ def new_cache(point_size: int, width: int, numbers: int = 2**17) -> Cache:
 
 
 @inline
-def find(cache: Cache, point: Floats) -> tuple[int, float]:
-    """The point's place, and the key that the row there starts with if it is this point's."""
+def word_part(cache: Cache, j: int, number: float) -> np.uint64:
+    """What coordinate j adds to a point's word: nothing, if it is 0."""
+    bits = np.float64(number).view(np.uint64)
+    # Whole numbers differ only in their top bits, which a product alone would lose.
+    return (bits ^ (bits >> np.uint64(44))) * np.uint64(load_one(cache.salts, j))
+
+
+@inline
+def word_of(cache: Cache, point: Floats) -> np.uint64:
     word = np.uint64(0)
     for j in range(len(point)):
-        bits = np.float64(point[j]).view(np.uint64)
-        # Whole numbers differ only in their top bits, which a product alone would lose.
-        word += (bits ^ (bits >> np.uint64(44))) * np.uint64(load_one(cache.salts, j))
+        word += word_part(cache, j, point[j])
+    return word
+
+
+@inline
+def locate(cache: Cache, word: np.uint64) -> tuple[int, float]:
+    """The point's place, and the key that the row there starts with if it is this point's."""
     key = subkey(int(np.int64(word)), cache.stamp)
     return key & (len(cache.rows) - 1), (key >> 12) + 0.5
+
+
+@inline
+def find(cache: Cache, point: Floats) -> tuple[int, float]:
+    return locate(cache, word_of(cache, point))

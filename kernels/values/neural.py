@@ -8,14 +8,14 @@ from typing import Annotated
 
 import numpy as np
 
-from fastndp_kernels.engine.cache import Cache, find
+from fastndp_kernels.engine.cache import Cache, find, locate, word_of, word_part
 from fastndp_kernels.engine.interfaces import Candidates
 from fastndp_kernels.engine.loop import CANDIDATES, SCORING, least_finite_score, list_on
 from fastndp_kernels.engine.menu import Menu, add, clear, start_scores, take
 from fastndp_kernels.engine.outcomes import Outcomes, list_outcomes
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints, Ints32
 from fastndp_kernels.lowlevel.compiler import inline, kernel
-from fastndp_kernels.lowlevel.simd import copy
+from fastndp_kernels.lowlevel.simd import copy, load_one
 from fastndp_kernels.lowlevel.structs import Closure, Struct, present, signature
 from fastndp_kernels.values.points import Points, ask, ask_for, evaluate, number_of
 
@@ -110,8 +110,8 @@ def _add_post(valuer: Valuer, post: Floats) -> None:
 
 
 @inline
-def _ask_ahead(valuer: Valuer, post: Floats) -> int:
-    posts, (place, key) = valuer.posts, find(valuer.posts.numbers, post)
+def _ask_ahead(valuer: Valuer, post: Floats, place: int, key: float) -> int:
+    posts = valuer.posts
     known = posts.numbers.rows[np.uint64(place)]
     if known[0] != key:
         _add_post(valuer, post)
@@ -145,14 +145,27 @@ def _post_value(valuer: Valuer, number: int) -> float:
 @kernel
 def value_menu(valuer: Valuer) -> None:
     menu, ahead, done, asked = valuer.menu, present(valuer.ahead), 0, 0
+    cache, slot = valuer.posts.numbers if ahead else valuer.points.numbers, menu.action_slot
+    row, word, row_word = -1, np.uint64(0), np.uint64(0)
     while done < menu.count:
         if not _has_room(valuer):
             _forget_points(valuer)
         while asked < menu.count and _has_room(valuer):
-            post = menu.posts[menu.row_of[asked]]
-            if menu.action_slot >= 0:
-                post[menu.action_slot] = menu.actions[asked]
-            valuer.numbers[asked] = _ask_ahead(valuer, post) if ahead else ask(valuer.points, post)
+            post = menu.posts[np.uint64(load_one(menu.row_of, asked))]
+            if load_one(menu.row_of, asked) != row:  # hashed once, without its action
+                row = load_one(menu.row_of, asked)
+                if slot >= 0:
+                    post[slot] = 0.0
+                word = row_word = word_of(cache, post)
+            if slot >= 0:
+                post[slot] = action = load_one(menu.actions, asked)
+                word = row_word + word_part(cache, slot, action)
+            place, key = locate(cache, word)
+            valuer.numbers[np.uint64(asked)] = (
+                _ask_ahead(valuer, post, place, key)
+                if ahead
+                else ask(valuer.points, post, place, key)
+            )
             asked += 1
         evaluate(valuer.points)
         for index in range(done, asked):
@@ -167,7 +180,7 @@ def value_menu(valuer: Valuer) -> None:
 def value_of_point(valuer: Valuer, point: Floats) -> float:
     if not _has_room(valuer):
         _forget_points(valuer)
-    number = ask(valuer.points, point)
+    number = ask(valuer.points, point, *find(valuer.points.numbers, point))
     evaluate(valuer.points)
     return _point_value(valuer, number)
 

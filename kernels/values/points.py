@@ -5,7 +5,7 @@ A point is known by its number. Its inputs are kept until the table is full, and
 
 import numpy as np
 
-from fastndp_kernels.engine.cache import Cache, find
+from fastndp_kernels.engine.cache import Cache
 from fastndp_kernels.engine.interfaces import Encode
 from fastndp_kernels.lowlevel.arrays import Floats, Ints, Ints32, Singles, Singles2, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
@@ -85,7 +85,7 @@ def ask_for(points: Points, number: int) -> None:
 
 
 @inline
-def ask(points: Points, point: Floats) -> int:
-    number = number_of(points, point, *find(points.numbers, point))
+def ask(points: Points, point: Floats, place: int, key: float) -> int:
+    number = number_of(points, point, place, key)
     ask_for(points, number)
     return number
