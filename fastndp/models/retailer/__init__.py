@@ -42,7 +42,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper-ridge": {  # ours, and not the paper's
         **_PAPER,
         "features": {**_PAPER["features"], "width": 200.0},
-        "learner": {**_PAPER["learner"], "penalty": 2e-9},
+        "learner": {**_PAPER["learner"], "penalty": 2e-9, "trace_decay": 0.0},
         "exploration": {"kind": "noise", "rule": "control", "scale": 1.5},
     },
     "retailer": {"model": {"name": "retailer"}},
