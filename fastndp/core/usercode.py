@@ -85,6 +85,8 @@ def _describe_function(function: types.FunctionType, seen: list[Any]) -> list[An
 
 def _describe(value: Any, names: list[str], seen: list[Any]) -> Any:
     """All that decides the compiled code, as plain data. `names` may be a module's members."""
+    if type(value) in _CONSTANTS:  # most are, and need none of what follows
+        return _describe_data(value)
     value = class_of(value)
     wrapped = _own_code(value)
     if wrapped or _is_own_module(value):

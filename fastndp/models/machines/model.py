@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -26,6 +27,18 @@ _MOST_MACHINES = 16  # a decision has up to 2^machines candidates
 _LARGEST_BUFFER = 1000
 _MOST_PARTS = 24  # that the echelon features tell apart
 _FLIPS = 0.05  # flags that the noise flips in a day
+
+
+def _rules(machines: int, buffer: int, most: int, words: str) -> list[Rule]:
+    stocks, flags = np.arange(2 * machines).reshape(2, -1)
+    full = Rule(f"a buffer holds at most {buffer}", stocks, high=buffer)
+    return [counts(range(2 * machines)), full, Rule(words, flags, high=most)]
+
+
+@cache
+def _post_rules(machines: int, buffer: int) -> Translation:
+    words = "each mode must be 0 (down), 1 (idle) or 2 (worked)"
+    return Translation(2 * machines, 1, _rules(machines, buffer, kernels.WORKED, words))
 
 
 class Machines(BuiltIn):
@@ -190,16 +203,12 @@ class Machines(BuiltIn):
     def parts(self, tally: Floats) -> dict[str, float]:
         return parts_with_fill_rate(kernels.TALLY, tally)
 
-    def _rules(self, most: int, words: str) -> list[Rule]:
-        stocks, machines = np.arange(self.state_size).reshape(2, -1)
-        full = Rule(f"a buffer holds at most {self.buffer}", stocks, high=self.buffer)
-        return [counts(range(self.state_size)), full, Rule(words, machines, high=most)]
-
     def translation(self) -> Translation:
-        rules = self._rules(1, "each machine's flag must be 0 (down) or 1 (up)")
+        rules = _rules(
+            self.machines, self.buffer, 1, "each machine's flag must be 0 (down) or 1 (up)"
+        )
         to_action = Closure(action_kernels.to_action, self.params())
         return Translation(self.state_size, self.machines, rules, to_action=to_action)
 
     def require_posts(self, posts: Floats2) -> None:
-        rules = self._rules(kernels.WORKED, "each mode must be 0 (down), 1 (idle) or 2 (worked)")
-        Translation(self.state_size, 1, rules).states(posts)
+        _post_rules(self.machines, self.buffer).states(posts)
