@@ -66,17 +66,21 @@ def bertsekas(board, *unused):
     return [*heights, *np.abs(np.diff(heights)), heights.max(), len(holes_of(board))]
 
 
-def dellacherie(board, lines, landing, eroded):
-    height, width = board.shape
+def well_depths(board):
+    """Of each cell that is in a well."""
     walled = np.pad(board, ((0, 0), (1, 1)), constant_values=True)
-    capped = np.vstack([np.ones(width, bool), board, np.zeros(width, bool)])
-    wells, holes = 0, holes_of(board)
-    for x in range(width):
+    for x in range(board.shape[1]):
         depth = 0
-        for y in reversed(range(height)):
+        for y in reversed(range(len(board))):
             in_well = not board[y, x] and (depth or (walled[y, x] and walled[y, x + 2]))
             depth = depth + 1 if in_well else 0
-            wells += depth
+            yield depth
+
+
+def dellacherie(board, lines, landing, eroded):
+    width, wells, holes = board.shape[1], sum(well_depths(board)), holes_of(board)
+    walled = np.pad(board, ((0, 0), (1, 1)), constant_values=True)
+    capped = np.vstack([np.ones(width, bool), board, np.zeros(width, bool)])
     return [
         landing,
         eroded,
@@ -99,7 +103,13 @@ def extended(board, *others):
     return [*dellacherie(board, *others), rests(1), rests(3) + rests(4)]
 
 
-TWINS = {"bertsekas": bertsekas, "dellacherie": dellacherie, "extended": extended}
+def tall(board, *others):
+    steps, depths = np.abs(np.diff(heights_of(board))).tolist(), list(well_depths(board))
+    more = [steps.count(0), steps.count(1), depths.count(1), depths.count(3)]
+    return [*extended(board, *others), *more, len({x for _, x in holes_of(board)})]
+
+
+TWINS = {twin.__name__: twin for twin in (bertsekas, dellacherie, extended, tall)}
 
 
 def random_board(rng, width, height):
@@ -234,7 +244,7 @@ def test_default_training_on_a_tall_board_learns_from_games_that_end():
     assert run.report["unfinished"] > 0 == run.report["baseline_unfinished"]
 
     post = model.post(np.zeros(321), (0, 3))
-    features = model.features(np.zeros(321), (0, 3), "extended")
+    features = model.features(np.zeros(321), (0, 3), "tall")
     assert run.value(post) == pytest.approx(run.value_weights[0] + run.value_weights[1:] @ features)
     for index, value in ((-1, 29), (-2, 7), (20, 500), (0, 2**16)):
         with pytest.raises(InputError):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 import fastndp
 from fastndp.core import simulation
 from fastndp.training.linear import LinearLearning
+from fastndp.training.search import _Search
 
 
 def test_default_retailer_training_beats_the_published_policies():
@@ -147,3 +148,13 @@ def test_a_policy_is_refused_by_a_model_with_other_controls():
     for other in (fastndp.Retailer(stores=11), fastndp.LostSales()):
         with pytest.raises(fastndp.InputError, match="policy"):
             fastndp.evaluate(other, policy)
+
+
+def test_a_search_can_keep_the_length_of_the_weights():
+    search = {"generations": 1, "population": 4, "keep_length": True}
+    training = fastndp.train("lost-sales", **quick(search=search)).training
+    found = _Search(training)
+    steps = np.random.default_rng(0).standard_normal((5, len(found.directions)))
+    weights = found.centre + 3 * found.at_length(steps, 3) @ found.directions
+    lengths = np.linalg.norm([found.centre, *weights] @ np.linalg.pinv(found.directions), axis=1)
+    assert lengths == pytest.approx(lengths[0]) and not np.allclose(weights, found.centre)

@@ -1,6 +1,7 @@
 """Direct search on the policy's weights, by CMA-ES on common random numbers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,10 +40,12 @@ class _Search:
     def costs(self, points: np.ndarray, scale: float, generation: int) -> Floats:
         """Each generation has new random numbers, so that none can be overfitted."""
         training, settings = self.training, self.settings
-        growth = 0.25 + 0.75 * max(generation, 0) / max(settings.generations - 1, 1)
+        first = 0.1 if self.splitter else 0.25  # splitting tells poor policies apart in few steps
+        growth = first + (1 - first) * max(generation, 0) / max(settings.generations - 1, 1)
         steps, paths = max(round(settings.steps * growth), 1), settings.paths
         window = window_of(training.model, steps, self.timescale, 8 * growth)
         if not training.model.episodic:  # one long path wastes less on warming up than several
+            window = replace(window, steps=max(window.steps, min(paths * steps, window.warmup)))
             paths = math.ceil(paths * steps / window.steps)
         elif generation < 0:  # or noise would pass for spread
             paths = max(paths, training.settings.validation.paths)
@@ -51,6 +54,18 @@ class _Search:
         if self.splitter:
             return self.splitter.means(key, paths * steps, weights, weights.mean(axis=0))
         return self.sampler.scores(key, paths, window, weights)
+
+    def at_length(self, points: np.ndarray, scale: float) -> np.ndarray:
+        """The points, moved to where the weights are as long as the centre's.
+
+        If their length hardly matters, longer weights make the same noise look smaller. A free
+        search is rewarded for that, and can lengthen them without end.
+        """
+        if not (self.settings.keep_length and len(self.directions) > 1):
+            return points
+        origin = np.linalg.lstsq(self.directions.T, self.centre / scale, rcond=None)[0]
+        lengths = np.linalg.norm(origin + points, axis=1, keepdims=True)
+        return (origin + points) * (np.linalg.norm(origin) or 1.0) / lengths - origin
 
     def is_affordable(self) -> bool:
         training, settings = self.training, self.settings
@@ -93,7 +108,8 @@ class _Search:
         leaders = []
         with bar("searching", settings.generations, "generations", len(history)) as progress:
             for generation in range(settings.generations):
-                points = np.array([optimiser.ask() for _ in range(settings.population)])
+                asked = np.array([optimiser.ask() for _ in range(settings.population)])
+                points = self.at_length(asked, scale)
                 # A resumed search replays the costs that it has, which restores the optimiser.
                 if generation == len(history):
                     history.append(self.costs(points[:, :size], scale, generation))

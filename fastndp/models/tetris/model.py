@@ -72,6 +72,20 @@ def _groups(width: int) -> np.ndarray:
     return constant(table.ravel(), np.int16)
 
 
+@cache
+def _translation(width: int, height: int) -> Translation:
+    cells = width * height
+    rules = [
+        Rule("cells must be 0 or 1", range(cells), high=1, whole=True),
+        Rule("the piece must be one of 0 to 6", [cells], high=kernels.PIECES - 1, whole=True),
+        Rule("a full row would have been cleared", range(0, cells, width), 0, width - 1, width),
+    ]
+    listed = placements(width).reshape(kernels.PIECES, -1)
+    board = action_kernels.Board(width=width, height=height, placements=listed)
+    ways = (Closure(each, board) for each in (action_kernels.to_state, action_kernels.to_action))
+    return Translation(height + width + 2, 2, rules, *ways)  # type: ignore[arg-type]
+
+
 class Tetris(BuiltIn):
     """Tetris without preview, scored in lines. docs/tetris.md has the definition.
 
@@ -199,6 +213,7 @@ class Tetris(BuiltIn):
             ),
             "dellacherie": partial(self._summary, tetris_features.DELLACHERIE, nine),
             "extended": partial(self._summary, tetris_features.EXTENDED, [*nine, 1.0, 1.0], True),
+            "tall": partial(self._summary, tetris_features.TALL, nine + [1.0] * 7, True),
         }
 
     def weighted_policy(self, weights: ArrayLike, on: str = "dellacherie") -> Policy:
@@ -215,11 +230,13 @@ class Tetris(BuiltIn):
 
     def defaults(self) -> dict[str, Any]:
         search: dict[str, Any] = {"generations": 48, "population": 300, "paths": 2, "spread": 0.6}
-        if self.height > self.practice_height:
-            search |= {"splitting": True, "generations": 60, "population": 200, "spread": 0.9}
+        is_tall = self.height > self.practice_height
+        if is_tall:
+            search |= {"splitting": True, "keep_length": True}
+            search |= {"generations": 70, "population": 150, "spread": 0.9}
         return {
             "transitions": 200_000,
-            "features": {"kind": "custom", "on": "extended"},
+            "features": {"kind": "custom", "on": "tall" if is_tall else "extended"},
             "exploration": {"kind": "greedy"},
             "pilot": {"exploration": {"kind": "greedy"}},
             "validation": {"every": 20_000, "paths": 50, "steps": 20_000},
@@ -232,18 +249,7 @@ class Tetris(BuiltIn):
         return {"pieces": float(tally[0])}
 
     def translation(self) -> Translation:
-        width, cells = self.width, self.width * self.height
-        rules = [
-            Rule("cells must be 0 or 1", range(cells), high=1, whole=True),
-            Rule("the piece must be one of 0 to 6", [cells], high=kernels.PIECES - 1, whole=True),
-            Rule("a full row would have been cleared", range(0, cells, width), 0, width - 1, width),
-        ]
-        listed = placements(width).reshape(kernels.PIECES, -1)
-        board = action_kernels.Board(width=width, height=self.height, placements=listed)
-        ways = (
-            Closure(each, board) for each in (action_kernels.to_state, action_kernels.to_action)
-        )
-        return Translation(self.state_size, 2, rules, *ways)  # type: ignore[arg-type]
+        return _translation(self.width, self.height)
 
     def post(self, state: ArrayLike, action: ArrayLike) -> Floats:
         """The post-decision state, as `Run.value` takes it, of a public state and action."""

@@ -33,7 +33,7 @@ from fastndp_kernels.models.tetris.dynamics import (
     unpack,
 )
 
-BERTSEKAS, DELLACHERIE, EXTENDED = range(3)
+BERTSEKAS, DELLACHERIE, EXTENDED, TALL = range(4)
 
 
 class FeatureSet(Struct):
@@ -95,7 +95,7 @@ def _gaps(game: Tetris, used: int) -> tuple[Words, Words]:
 
 
 @inline
-def _surface(game: Tetris, used: int, extended: bool, found: Shorts) -> None:
+def _surface(game: Tetris, used: int, kind: int, found: Shorts) -> None:
     """Matches each row's column tops against those beside them, 0, 1 and 2 rows higher."""
     bare = words(empty_row(game))
     higher = highest = level = up_one = up_two = down_one = down_two = flat_s = flat_z = words(0)
@@ -114,9 +114,28 @@ def _surface(game: Tetris, used: int, extended: bool, found: Shorts) -> None:
         higher, highest = tops, higher
     missing = (level == 0) + (up_one == 0) + (up_two == 0) + (down_one == 0) + (down_two == 0)
     write(found, 8, 5 + missing)
-    if extended:
+    if kind != DELLACHERIE:
         write(found, 9, 1 + (level == 0))
         write(found, 10, 2 + ((flat_s | down_one) == 0) + ((flat_z | up_one) == 0))
+    if kind == TALL:
+        write(found, 11, fold(byte_counts(level)))
+        write(found, 12, fold(byte_counts(up_one) + byte_counts(down_one)))
+
+
+@inline
+def _wells_and_holed_columns(game: Tetris, used: int, found: Shorts) -> None:
+    wells = deep_wells = one = two = three = covered = holed = words(0)  # a well's depth so far
+    for row in range(used - 1, -1, -1):
+        keep_rolled()
+        empty = row_at(game, row)
+        well = empty & (one | ~((empty << 1) | (empty >> 1)))
+        wells += byte_counts(well & ~one)
+        deep_wells += byte_counts(well & two & ~three)
+        one, two, three = well, well & one, well & two
+        holed, covered = holed | (empty & covered), covered | ~empty
+    write(found, 13, fold(wells))
+    write(found, 14, fold(deep_wells))
+    write(found, 15, fold(byte_counts(holed)))
 
 
 @inline
@@ -165,10 +184,12 @@ def _measure(features: FeatureSet, piece: int, group: int) -> None:
     write(found, 0, bottom + top - 1)  # twice the landing height
     write(found, 1, eroded)
     _dellacherie(game, used, found)
-    if features.kind == EXTENDED:  # two copies of the loop, so that the nine pay for no more
-        _surface(game, used, True, found)
+    if features.kind == DELLACHERIE:  # two copies of the loop, so that the nine pay for no more
+        _surface(game, used, DELLACHERIE, found)
     else:
-        _surface(game, used, False, found)
+        _surface(game, used, features.kind, found)
+    if features.kind == TALL:
+        _wells_and_holed_columns(game, used, found)
 
 
 @kernel
