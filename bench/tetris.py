@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from bench import timing
 from fastndp.core.simulation import new_log, new_simulation
 from fastndp.models.tetris.model import Tetris, piece_cells, placements
 from fastndp_kernels.engine import loop
@@ -143,14 +144,8 @@ def _race(model: Tetris, decisions: int, rounds: int) -> dict[str, Any]:
         between = time.thread_time()
         array_board(*given)
         ours, theirs = min(ours, between - began), min(theirs, time.thread_time() - between)
-    return {
-        "work": f"Tetris {model.width}×{model.height}, nine features, {decisions:,} decisions",
-        "ours": ours,
-        "peer": "plain Numba array board",
-        "theirs": theirs,
-        "ratio": theirs / ours,
-        "target": TARGET,
-    }
+    work = f"Tetris {model.width}×{model.height}, nine features, {decisions:,} decisions"
+    return timing.row(work, ours, "plain Numba array board", theirs, TARGET)
 
 
 def run(quick: bool) -> list[dict[str, Any]]:

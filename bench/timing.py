@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bench.report import Row
 from fastndp.core.failures import kernel_errors
 from fastndp.errors import DivergedError
 from fastndp.runs.execution import plan
@@ -14,7 +15,6 @@ from fastndp.training.linear import LinearLearning
 from fastndp.training.state import Training
 from fastndp_kernels.engine import loop
 
-Row = dict[str, Any]
 Timer = Callable[[], float]  # does some work, and returns its seconds a unit
 
 wall = time.perf_counter

@@ -60,6 +60,8 @@ def test_solve():
     [
         ("train paper --set model.stores=-1", 2, "model.stores"),
         ("reproduce --transitions many", 2, "transitions"),
+        ("train lost-sales --set lead_time=2", 2, "'model.lead_time'"),
+        ("train mine.py", 2, "--model"),
         ("train papr", 2, "did you mean 'paper'"),
         ("evaluate nowhere", 2, "holds no run"),
         ("train --model missing.py:model", 2, "--model"),

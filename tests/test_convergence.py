@@ -84,11 +84,11 @@ def test_an_interrupted_experiment_goes_on_to_the_same_results(tmp_path, monkeyp
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
         broken.setattr(experiment, "validate", lambda *_: 1 / 0)
         fastndp.reproduce(tmp_path / "cut", PLAIN, threads=1, **options)
-    with pytest.raises(fastndp.InputError, match="already holds a run"):
+    with pytest.raises(fastndp.InputError, match="its setting of transitions differs"):
         fastndp.reproduce(tmp_path / "cut", {**PLAIN, "transitions": 2000}, **options)
     assert fastndp.reproduce(tmp_path / "cut", PLAIN, threads=1, **options) == whole
-    with pytest.raises(fastndp.InputError, match="already holds a run"):
-        fastndp.reproduce(tmp_path / "cut", PLAIN, **options)
+    monkeypatch.setattr(experiment, "begin", lambda *_, **__: 1 / 0)
+    assert fastndp.reproduce(tmp_path / "cut", PLAIN, **options) == whole
 
     alone = fastndp.train("paper-epsilon", **PLAIN, seed=5)
     assert_same_run(fastndp.load(tmp_path / "cut" / "seed-5" / "paper-epsilon"), alone)

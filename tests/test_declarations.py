@@ -171,6 +171,20 @@ def test_a_summary_may_decide_for_itself():
         assert (run.policy(states) == np.maximum(6 - states[:, 0], 0)).all()
 
 
+def test_a_summary_may_not_lead_a_built_in_model_astray():
+    def decide(p, state, weights, menu):
+        menu.add(-1.0)[:-1] = state
+
+    def step(p, post, rng, state):
+        state[:] = -1
+        return 0.0, False
+
+    for part in ({"decide": decide}, {"step": step}):
+        model = fastndp.LostSales().with_summaries(own=Summary(position, 2, **part))
+        with pytest.raises(fastndp.InputError, match=r"of summary 'own'.*none negative"):
+            model.check()
+
+
 def test_symmetry_places_the_centres():
     model = shop(symmetrise=lambda posts: posts * 0 + posts.mean(axis=1, keepdims=True))
     run = fastndp.train(model, **quick(features={"kind": "rbf", "symmetric": True}))

@@ -8,6 +8,8 @@ import fastndp
 from fastndp.core.simulation import run_to
 from fastndp.methods.learners import lspe_inverse
 from fastndp.values.features.base import encode_rows
+from fastndp_kernels.engine.interfaces import Transition
+from fastndp_kernels.lowlevel.structs import run_closure
 
 PAPER = {"baseline": {"search": "pattern", "steps": 5000}, "validation": {"every": 0}}
 EVALUATION = {
@@ -146,3 +148,14 @@ def test_a_given_policy_is_evaluated():
     settings = quick(transitions=400_000, features="table", control="fixed", learner=learner)
     run = fastndp.train(model, policy=policy, **{**settings, "search": {}})
     assert run.value([0, 3]) == pytest.approx(fastndp.exact_cost(model, policy, 0.9), rel=0.01)
+
+
+def test_a_trace_outlasts_forgetting():
+    learner = before_learning("paper", PAPER).learner
+    data, rows = learner.update.data, np.eye(64)
+    for at in range(8):
+        if at == 7:
+            run_closure(learner.catch_up, True)
+        step = Transition(phi=rows[at], phi_next=rows[at + 1], discount=0.99, first=not at)
+        run_closure(learner.update, step)
+    assert data.traces[0, :8] == pytest.approx(data.decay ** np.arange(7, -1, -1))

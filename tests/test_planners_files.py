@@ -29,6 +29,9 @@ STOCK = [
     for site in ("depot", "007", "Köln")
 ]
 
+FORTNIGHT = rows_of(demand(14), 203)
+WEEK = [row for row in FORTNIGHT if row["date"] < str(FIRST + 210)]
+
 
 def text(rows=ROWS, header=HEADER, **dialect):
     file = io.StringIO()
@@ -239,7 +242,8 @@ def test_decide_orders_what_the_backtest_did(run):
         ]
         orders = run.decide(stock[::-1], rows_of(sold[:, first:today], first))
         assert quantities(orders) == trace.actions[:, step].ravel().tolist()
-    assert orders[1] == {"site": "007", "item": "jam", "quantity": trace.actions[0, step, 1]}
+    expected = {"site": "007", "item": "jam", "quantity": trace.actions[0, step, 1]}
+    assert orders[1] == expected | {"date": str(FIRST + today)}
 
 
 def test_new_items_and_gaps(run, caplog):
@@ -264,11 +268,45 @@ def test_new_items_and_gaps(run, caplog):
         ([{"site": "depot", "on_hand": 1}], None, "names no item"),
         (STOCK, rows_of(demand(7)[:1], 200), "no row for the item 'jam'"),
         (STOCK, rows_of(demand(7)[..., :1], 200), "no row for the site 'Köln'"),
+        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 217)}], "1 rows, where about"),
+        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 212)}], "1 rows, where about 12"),
+        (STOCK, [row for row in FORTNIGHT if row in WEEK or row["site"] == "007"], "for 'Köln'"),
+        (STOCK, [*WEEK[1:], WEEK[0] | {"quantity": 5012345}], "row 28: quantity 5,012,345 is"),
+        ([{"site": "depot", "item": "tea", "on_hand": 1, "Mon": 5}], None, "no column due_1"),
+        ([{"site": "depot", "on_hand": 1, "Arriving soon": 5}], None, 'due_1="Arriving soon"'),
     ],
 )
 def test_a_wrong_table_for_today(run, stock, sales, message):
     with pytest.raises(fastndp.InputError, match=message):
         run.decide(stock, sales)
+
+
+def test_orders_for_a_date(run):
+    expected, date = run.decide(STOCK, WEEK), str(FIRST + 210)
+    open_days = [row for row in WEEK if row["quantity"]]  # the last day is closed
+    assert run.decide(STOCK, open_days)[0]["date"] == str(FIRST + 209)
+    for sales in (open_days, FORTNIGHT):
+        assert run.decide(STOCK, sales, date=date) == expected
+    for sales, days, message in ((None, 210, "give the sales"), (WEEK, 217, "0 rows, where")):
+        with pytest.raises(fastndp.InputError, match=message):
+            run.decide(STOCK, sales, date=str(FIRST + days))
+
+
+def test_a_policy_for_other_sellers_is_refused():
+    sales = rows_of(demand())
+    first = shops(sales=[*sales, sales[0] | {"site": "depot", "quantity": 0}])
+    second = first.with_keys({"sites": [SHOPS[0] | {"shortage_cost": 1}, *SHOPS[1:]]})
+    assert not second.accepts(fastndp.baseline(first, first.first_levels()))
+
+
+def test_a_pack_must_fit_and_a_sheet_have_no_twin(tmp_path):
+    with pytest.raises(fastndp.InputError, match="above its capacity"):
+        shops(sites=[*SHOPS[:2], SHOPS[2] | {"capacity": 10, "pack_size": 12}])
+    with pd.ExcelWriter(tmp_path / "years.xlsx") as book:
+        for title in ("Sales", "Sales (2)"):
+            pd.DataFrame(WEEK).to_excel(book, sheet_name=title)
+    with pytest.raises(fastndp.InputError, match="could each be the table"):
+        shops(sales=tmp_path / "years.xlsx")
 
 
 def test_a_new_items_longer_history_wipes_out_no_other(run):
@@ -306,5 +344,6 @@ def test_the_command_keeps_names_as_text(run, tmp_path):
     ]
     assert json.loads(command(*words, "--json").stdout)["orders"] == run.decide(stock)
     lines = (tmp_path / "o.csv").read_text(encoding="utf-8-sig").splitlines()
-    assert lines[2].startswith('"007","jam",') and lines[-1] == '"Köln","\'=1+1",0'
+    assert lines[2].startswith('"007","jam",') and lines[-1].startswith('"Köln","\'=1+1",0,')
     assert "exists" in command(*words).stderr
+    assert "end in .csv" in command(*words[:-1], tmp_path / "o.xlsx").stderr

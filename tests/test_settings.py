@@ -7,6 +7,7 @@ from helpers import ROOT
 import fastndp
 from fastndp.models import PRESETS
 from fastndp.runs.execution import plan
+from fastndp.settings.merging import merge
 from fastndp.settings.targets import parse_assignments, read_target
 from fastndp.settings.template import commented
 
@@ -159,3 +160,8 @@ def test_every_key_is_in_the_manual(preset):
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "models.md"))
     text = commented(*read_target(preset, {}))
     assert not [key for key in re.findall(r"^(\w+) =", text, re.M) if f"`{key}`" not in manual]
+
+
+def test_a_users_parameters_are_not_taken_for_settings():
+    merged = merge({"model": {"kind": 1, "wage": 9}}, {"model": {"kind": 2, "control": "3"}})
+    assert merged == {"model": {"kind": 2, "wage": 9, "control": "3"}}

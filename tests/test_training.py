@@ -158,3 +158,9 @@ def test_a_search_can_keep_the_length_of_the_weights():
     weights = found.centre + 3 * found.at_length(steps, 3) @ found.directions
     lengths = np.linalg.norm([found.centre, *weights] @ np.linalg.pinv(found.directions), axis=1)
     assert lengths == pytest.approx(lengths[0]) and not np.allclose(weights, found.centre)
+
+
+def test_a_baseline_for_a_smaller_demand_serves_in_training():
+    smaller = fastndp.baseline(fastndp.LostSales(), [28])
+    report = fastndp.train(fastndp.LostSales(demand_mean=10), baseline=smaller, **quick()).report
+    assert report["saving"] > 0.3

@@ -153,6 +153,7 @@ def test_own_features_on_a_built_in_model(tmp_path):
     run = fastndp.train(own, out=tmp_path, **quick(features={"kind": "custom", "on": "stock"}))
     assert run.value([1, 2, 3, 4, 5]) == pytest.approx(run.value_weights @ [1, 15, 7.5])
     assert fastndp.load(tmp_path, own).policy([1, 2, 3, 4]) == run.policy([1, 2, 3, 4])
+    assert not fastndp.load(tmp_path, own).is_edited
 
 
 @pytest.mark.parametrize("kind", ["rbf", "linear", "custom"])
@@ -163,6 +164,7 @@ def test_a_run_refuses_a_summary_of_another_size(kind, tmp_path):
     fastndp.train(sized(2), out=tmp_path, **quick(features={"kind": kind, "on": "stock"}))
     with pytest.raises(fastndp.InputError, match="size"):
         fastndp.load(tmp_path, sized(3)).value([1, 2, 3, 4, 5])
+    assert fastndp.load(tmp_path, sized(3)).is_edited
 
 
 def test_the_command_line_follows_edits_and_never_runs_a_folders_code(tmp_path):

@@ -21,6 +21,7 @@ _GOING_ON = {
     "train": _RESUME,
     "resume": _RESUME,
     "sweep": " The same command, without --overwrite, goes on from here.",
+    "reproduce": " The same command, with this --out and no --overwrite, goes on from here.",
 }
 
 

@@ -88,7 +88,12 @@ def evaluate(
 @_folder
 @options.model
 @click.option("--out", type=options.FOLDER, metavar="DIR", help="Default: the run's folder.")
-@click.option("--over", metavar="NAME", multiple=True, help="A state variable; one or two.")
+@click.option(
+    "--over",
+    metavar="NAME",
+    multiple=True,
+    help="One or two state variables; or a network's item and sites.",
+)
 @click.option("--optimum", metavar="COST", help="Default: solved for, if that is quick.")
 @options.file_format
 @options.as_json
@@ -233,7 +238,10 @@ def simulate(
 @_folder
 @options.model
 @click.option("--stock", metavar="FILE", required=True, help="On hand and due, at each site.")
-@click.option("--sales", metavar="FILE", help="The latest. Default: only those of training.")
+@click.option(
+    "--sales", metavar="FILE", multiple=True, help="The latest. Default: only those of training."
+)
+@click.option("--date", metavar="YYYY-MM-DD", help="To order for. Default: after the last sale.")
 @click.option(
     "--set", "assignments", metavar="model.KEY=VALUE", multiple=True, help="Read them so."
 )
@@ -244,22 +252,28 @@ def decide(
     folder: Path,
     model: str | None,
     stock: str,
-    sales: str | None,
+    sales: tuple[str, ...],
+    date: str | None,
     assignments: tuple[str, ...],
     out: Path | None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
     """Write today's orders for a network as CSV, with no retraining."""
-    from fastndp.support.files import csv_text, write_new
+    from fastndp.support.files import csv_text, write_csv
 
+    if len(sales) > 1:
+        raise fastndp.InputError("--sales: give one file, with all the sales since training")
     keys, run = options.model_keys(assignments), fastndp.load(folder, options.own_model(model))
-    orders = run.decide(stock, sales, **keys)
+    orders = run.decide(stock, sales[0] if sales else None, **options.given(date=date), **keys)
+    when = "".join(f" for {each['date']}" for each in orders[:1] if "date" in each)
     text = csv_text([orders[0], *map(dict.values, orders)], codes=True)
     if out:
-        write_new(out.expanduser(), text, overwrite)
+        write_csv(out.expanduser(), text, overwrite)
     if out or as_json:
-        options.show({"orders": orders}, as_json, lambda _: f"{len(orders):,} orders are in {out}")
+        options.show(
+            {"orders": orders}, as_json, lambda _: f"{len(orders):,} orders{when} are in {out}"
+        )
     else:
         click.echo(text, nl=False)
 

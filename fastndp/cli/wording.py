@@ -60,7 +60,7 @@ def _site_tables(report: dict[str, Any]) -> list[str]:
 
 
 def assessment(report: dict[str, Any]) -> str:
-    lines = [f"{report['policy'] + ' policy':<18}{_measure(report, '')}"]
+    lines = [f"{report['policy'] + ' policy':<17} {_measure(report, '')}"]
     if report["baseline_cost"] is not None or "baseline_failure" in report:
         levels = ", ".join(f"{level:g}" for level in report["baseline_levels"] or ())
         lines.append(f"{'baseline':<18}{_measure(report, 'baseline_')}")
@@ -99,6 +99,8 @@ def training(report: dict[str, Any]) -> str:
             f"{report['drift_without_constant']:.2%} (any constant aside): "
             f"{'settled' if report['settled'] else 'not settled'}."
         )
+        if not report["settled"] and "keeping the best" in report.get("stages", ""):
+            lines[-1] += " That is usual here, where the best are kept."
     return "\n".join([*lines, f"Saved in {report['out']}"])
 
 

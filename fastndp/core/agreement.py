@@ -12,7 +12,6 @@ from fastndp.errors import InputError, named
 from fastndp_kernels.engine import expected as kernels
 from fastndp_kernels.engine.cache import new_cache
 from fastndp_kernels.engine.interfaces import Dynamics
-from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, zeros
 
@@ -30,7 +29,7 @@ def expected_step(model: ModelBase, dynamics: Dynamics) -> kernels.Expected:
     return kernels.Expected(
         step=dynamics.step,
         list_outcomes=outcomes[0],
-        listed=new_outcomes(model.state_size, outcomes[1], layout.parts, layout.hidden),
+        listed=layout.outcomes(model.state_size, outcomes[1]),
         tally=dynamics.tally,
         before=zeros(len(dynamics.tally)),
         known=new_cache(layout.post_size, 1 + len(dynamics.tally)),

@@ -11,6 +11,7 @@ from fastndp.core.translation import Translation, require_states
 from fastndp.errors import InputError
 from fastndp.support import limits
 from fastndp_kernels.engine.menu import Menu, new_menu
+from fastndp_kernels.engine.outcomes import Outcomes, new_outcomes
 from fastndp_kernels.lowlevel.arrays import Floats2
 
 
@@ -52,6 +53,9 @@ class Layout:
             self.parts,
             self.post_size - self.hidden,
         )
+
+    def outcomes(self, state_size: int, most: int) -> Outcomes:
+        return new_outcomes(state_size, most, self.parts, self.hidden)
 
     def is_controlled(self) -> np.ndarray:
         every = np.arange(self.post_size)

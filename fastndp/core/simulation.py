@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,9 +60,15 @@ def new_simulation(
     dynamics = dynamics or model.dynamics()
     shared: dict[int, Any] = {}  # a feature map's step reuses the work of its scoring
     dynamics.step = copy.deepcopy(step, shared) or dynamics.step
+    kernel, layout = policy.kernel(shared), model.layout
+    if explore:  # it lists this model's candidates, and the policy may be made for fewer
+        rows, most = len(kernel.menu.posts), kernel.menu.capacity
+        if rows < layout.max_rows or most < layout.max_candidates:
+            rows, most = max(rows, layout.max_rows), max(most, layout.max_candidates)
+            kernel.menu = replace(layout, max_rows=rows, max_candidates=most).menu()
     sim = loop.Simulation(
         dynamics=dynamics,
-        policy=policy.kernel(shared),
+        policy=kernel,
         learning=learning or _no_learning(),
         log=log or new_log(model, 0),
         state=zeros(model.state_size),

@@ -11,7 +11,7 @@ from fastndp.core.model import ModelBase, require_model
 from fastndp.core.simulation import new_log, new_simulation, run_to, stream_key
 from fastndp.errors import InputError
 from fastndp.support import limits
-from fastndp.support.files import Folder, csv_text, path_of, write_new
+from fastndp.support.files import Folder, csv_text, path_of, write_csv
 from fastndp.support.schema import PositiveCount, Seed, parsed
 from fastndp_kernels.engine import loop
 
@@ -65,7 +65,7 @@ class Trace:
 
     def save(self, file: Folder, *, overwrite: bool = False) -> None:
         """Write a CSV file."""
-        write_new(path_of("file", file), self.csv(), overwrite)
+        write_csv(path_of("file", file), self.csv(), overwrite)
 
 
 def simulate(

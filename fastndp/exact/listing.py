@@ -14,7 +14,6 @@ from fastndp.exact.options import Options
 from fastndp.exact.process import BYTES_A_STATE, Tabular
 from fastndp.exact.spaces import FoundSpace
 from fastndp.support.progress import bar
-from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.exact import listing as kernels
 from fastndp_kernels.exact.points import PointSet, include_rows
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Ints
@@ -129,7 +128,7 @@ def list_from(
         follows=rules.follows,
         episodic=model.episodic,
         list_outcomes=function,  # type: ignore[arg-type]
-        listed=new_outcomes(model.state_size, most, model.layout.parts, model.layout.hidden),
+        listed=model.layout.outcomes(model.state_size, most),
         states=_no_points(model.state_size),
         posts=_no_points(len(policy.menu.post)),
         candidates=_no_rows(),

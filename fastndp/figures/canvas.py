@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from fastndp.errors import InputError
 from fastndp.support.files import FIGURE_FORMATS, FIGURE_MARK, make_folder, replacing
@@ -29,10 +29,18 @@ def is_wide(values: Any) -> bool:
     return bool(len(finite) and finite.min() > 0 and finite.max() > 5 * finite.min())
 
 
+def log_ticks(axis: Any) -> None:
+    """Enough labels to read values by, however few powers of ten the data span."""
+    decades = abs(np.diff(np.log10(axis.get_view_interval()))[0])
+    axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)))
+    axis.set_minor_formatter("")
+
+
 def transitions_axis(axes: Any, log: bool = False) -> None:
-    if log:
+    """After the data are drawn."""
+    if log and axes.dataLim.x1 > 0:
         axes.set_xscale("log", nonpositive="mask")
-        axes.xaxis.set_minor_formatter("")
+        log_ticks(axes.xaxis)
     axes.set_xlabel("transitions")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from fastndp.figures.canvas import draw_spread, literal, new_figure, transitions_axis
+from fastndp.figures.canvas import draw_spread, literal, log_ticks, new_figure, transitions_axis
 from fastndp.figures.curves import Curves
 
 _TITLES = {
@@ -31,8 +31,8 @@ def draw_measure(axes: Any, runs: Mapping[str, Sequence[Curves]], measure: str) 
         axes.set_ylim(bottom=0)
     else:
         axes.set_yscale("log", nonpositive="mask")
+        log_ticks(axes.yaxis)
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    axes.yaxis.set_minor_formatter("")
     axes.set_title(_TITLES[measure], fontsize="medium")
     axes.grid(alpha=0.3)
     transitions_axis(axes, log=True)

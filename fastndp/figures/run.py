@@ -93,7 +93,9 @@ def learning_figure(
     if baselines and np.isfinite(level := np.median(np.mean(baselines, axis=1))):
         axes.axhline(sign * level, color="black", ls="--", label="baseline")
     if optimum is not None:
-        axes.axhline(sign * optimum, color="C2", ls=":", label="optimum (exact)")
+        axes.axhline(
+            sign * optimum, color="C2", ls=":", label="optimum (exact, so not on these numbers)"
+        )
     lines = [np.asarray(each.get_ydata())[:1] for each in axes.lines[len(runs) :]]
     later = np.concatenate([*bands, *lines])
     if _dwarfs(np.array([each[0] for each in shown]), later := later[np.isfinite(later)]):
@@ -106,7 +108,9 @@ def learning_figure(
     spread = f"median and range of {len(firsts)} seeds" if len(firsts) > 1 else "± 1 s.e."
     axes.set_ylabel(f"{reward or 'cost'} of the greedy policy\n({spread})")
     axes.set_title("Validation during learning, on the same random numbers")
-    transitions_axis(axes, log)
+    if len(firsts[0].checks["cost"]) == 1:  # the run ended before its second check
+        axes.set_xlim(right=max(firsts[0].history["transitions"][-1], 1))
+    transitions_axis(axes, log and len(firsts[0].checks["cost"]) > 1)
     axes.legend()
     return figure
 

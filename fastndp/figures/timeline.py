@@ -20,6 +20,7 @@ def timeline_figure(timelines: Mapping[str, Timeline]) -> Figure:
         for axes, (title, lines) in zip(column, timeline.panels.items(), strict=True):
             for label, values in lines.items():
                 axes.plot(timeline.times, values, linewidth=1, label=literal(label))
+            axes.margins(x=0)  # or a tick beyond the last date could name the year
             axes.set_title(literal(f"{title}: {name}", 60), fontsize="medium")
         if timeline.times.dtype.kind == "M":
             column[-1].xaxis.set_major_locator(ticks := AutoDateLocator(maxticks=8))

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import PrivateAttr
 
-from fastndp.core.mistakes import check_summary
+from fastndp.core.mistakes import blaming, check_summary
 from fastndp.core.model import ModelBase
-from fastndp.core.policy import Policy
+from fastndp.core.policy import Policy, choices_under
 from fastndp.core.roles import Binder
 from fastndp.core.simulation import random_walk
 from fastndp.core.summary import CompiledSummary, Summary
@@ -21,8 +21,10 @@ from fastndp.models.benchmarks import NAMES
 from fastndp.support.schema import Schema, named_errors, spelled, unknown
 from fastndp_kernels.engine.actions import ActionRule
 from fastndp_kernels.engine.interfaces import Dynamics
+from fastndp_kernels.engine.loop import Log
+from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, zeros
-from fastndp_kernels.lowlevel.structs import Closure, Struct
+from fastndp_kernels.lowlevel.structs import Closure, Struct, run_closure
 
 _CHECKED_STEPS = 150
 
@@ -110,9 +112,24 @@ class BuiltIn(Schema, ModelBase):
 
     def check(self) -> None:
         if self._summaries:
-            posts = random_walk(self, _CHECKED_STEPS).log.posts
+            log = random_walk(self, _CHECKED_STEPS).log
             for name in self._summaries:
-                check_summary(name, self.summary(name), posts)
+                check_summary(name, summary := self.summary(name), log.posts)
+                self._check_moves(f"summary {name!r}", summary, log)
+
+    def _check_moves(self, title: str, summary: CompiledSummary, log: Log) -> None:
+        """Our kernels trust their states, and a summary's own rule and step make some."""
+        if summary.decide:
+            weights = np.random.default_rng(0).standard_normal(summary.size)
+            rule = Policy.from_parts(self, "own", summary.decide(weights, 0)).kernel()
+            with blaming(f"the rule of {title}"):
+                self.require_posts(choices_under(rule, np.zeros(0), log.states)[0])
+        if summary.step:
+            states, rng = log.states.copy(), Stream()
+            with blaming(f"the step of {title}"):
+                for post, state in zip(log.posts, states, strict=True):
+                    run_closure(summary.step, post, rng, state)
+                self.translation().states(self.to_public_states(states))
 
 
 def built_in(keys: Mapping[str, Any], data: Mapping[str, np.ndarray] | None = None) -> ModelBase:
@@ -150,3 +167,8 @@ def parts_with_fill_rate(names: tuple[str, ...], tally: Floats) -> dict[str, flo
     *costs, demand, lost = tally.tolist()
     fill_rate = 1 - lost / demand if demand else 1.0
     return {**dict(zip(names, costs, strict=False)), "fill rate": fill_rate}
+
+
+def expected_excess(probabilities: Floats) -> Floats:
+    """Of a demand over each stock from 0. As tail sums: a difference would round rare ones away."""
+    return np.append(np.cumsum(np.cumsum(probabilities[:0:-1]))[::-1], 0.0)

@@ -1,8 +1,10 @@
 """Train every method with every seed, on all cores, and write what was found."""
 
+import json
 import threading
 from collections.abc import Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from fastndp.reproduction.findings import (
 from fastndp.runs import folder as folders
 from fastndp.runs.execution import begin, complete_in, plan
 from fastndp.runs.result import Run
-from fastndp.support.files import Folder, locked, own_figures, path_of, write_json
+from fastndp.support.files import OVERWRITE, Folder, locked, own_figures, path_of, write_json
 from fastndp.support.machine import one_blas_thread
 from fastndp.support.progress import bar, thread_count, working
 from fastndp.sweeps.plan import seed_list
@@ -46,26 +48,40 @@ def _planned(folder: Path, settings: Mapping[str, Any], seeds: Any, ours: bool) 
 
 
 def _taken_up(run: Run, place: Path) -> Run:
-    """As far as it came before the experiment was interrupted, if that was the same one."""
-    if (place / folders.DESCRIPTION).exists():
-        saved = Run(*folders.read_run(place), run.model)
-        if all(saved.description[key] == run.description[key] for key in ("model", "settings")):
-            return saved
-    folders.require_free(place, overwrite=False)
-    return run
+    """As far as it came before, if that was in the same experiment."""
+    if not (place / folders.DESCRIPTION).exists():
+        folders.require_free(place, overwrite=False)
+        return run
+    saved = Run(*folders.read_run(place), run.model)
+    then, now = (
+        {"model": e.description["model"], **e.description["settings"]} for e in (saved, run)
+    )
+    for key in (key for key in now | then if now.get(key) != then.get(key)):
+        raise InputError(
+            f"{place} already holds a run, and its setting of {key} differs: choose another "
+            f"folder, or {OVERWRITE}"
+        )
+    return saved
+
+
+def _is_our_table(path: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return {"table", "claims"} <= set(json.loads(path.read_bytes()))
+    return False
 
 
 def _claim(folder: Path, seeds: list[Seed], kind: str, overwrite: bool) -> None:
     """Refuse to replace a stranger's file, and remove what an earlier experiment left."""
     for seed in seeds:
         for name, (run, place) in seed.items():
-            if overwrite or (folder / _TABLE).exists():
+            if overwrite:
                 folders.require_free(place, overwrite)
             else:
                 seed[name] = _taken_up(run, place), place
     first = f"{METHODS[GREEDY]}/{folders.DESCRIPTION}"
     is_ours = any([*folder.glob(first), *folder.glob(f"seed-*/{first}")])
-    ours = own_figures(folder, _FIGURES) + [folder / _TABLE] * overwrite if is_ours else []
+    tables = [folder / _TABLE] * _is_our_table(folder / _TABLE)
+    ours = own_figures(folder, _FIGURES) + tables if is_ours else []
     for path in (folder / _TABLE, *(folder / f"{name}.{kind}" for name in _FIGURES)):
         if path.exists() and path not in ours:
             raise InputError(f"{path} is not ours to replace: move it, or choose another folder")
@@ -155,8 +171,8 @@ def reproduce(
     Parameters
     ----------
     out : path
-        A folder for the runs, three figures and `table.json`. If it holds the same experiment,
-        interrupted, that goes on.
+        A folder for the runs, three figures and `table.json`. Runs that it holds from the
+        same experiment are used, so you can go on, add seeds or draw again.
     settings : dict, optional
         Changes to all the presets, such as `{"transitions": 1e8}`.
     seeds : int or list of int, optional

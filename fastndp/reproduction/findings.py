@@ -1,6 +1,7 @@
 """The paper's table and claims: for one seed, and over several."""
 
 from collections.abc import Mapping, Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ def findings(runs: Mapping[str, Sequence[Run]], costs: Sequence[Mapping[str, Cos
     drift = ("drift", "drift_without_constant")
     found = {
         "transitions": runs[GREEDY][0].transitions,
-        "baseline_levels": np.median([run.record.levels for run in runs[GREEDY]], axis=0).tolist(),
+        "baseline_levels": list(mode(tuple(run.record.levels.tolist()) for run in runs[GREEDY])),
         "table": [rows[name] for name in _PUBLISHED],
         "drift": {
             name: _medians([{key: run.report[key] for key in drift} for run in seeds])

@@ -50,8 +50,9 @@ def describe(report: Mapping[str, Any]) -> str:
     (warehouse, stores), seeds = report["baseline_levels"], len(report["seeds"])
     lines = [
         f"Table 2, after {report['transitions']:,} transitions a method, ± one standard error.",
-        *[f"Each figure is the median of {seeds} seeds."] * (seeds > 1),
-        f"The best s-type policy has levels ({warehouse:g}, {stores:g}).",
+        *[f"Figures and errors are medians of {seeds} seeds, which differ more: see below."]
+        * (seeds > 1),
+        f"The best s-type levels are {'most often ' * (seeds > 1)}({warehouse:g}, {stores:g}).",
         "",
         *_table(report),
         "",

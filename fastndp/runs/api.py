@@ -109,7 +109,18 @@ def load(folder: Folder, model: ModelBase | None = None) -> Run:
             raise InputError(f"model: it is not the one that {path} was trained on")
         if code.get("own_baseline", False) != (model.own_baseline is not None):
             raise InputError("model: give it the baseline that training had, with with_baseline()")
-    return Run(description, record, model)
+    run = Run(description, record, model)
+    if model is not None and not _is_as_trained(description, model):
+        run.is_edited = True
+        logger.warning(
+            "The model has changed since training. The policy now weighs its new candidates and "
+            "costs against the old values, so it may decide otherwise than it did."
+        )
+    return run
+
+
+def _is_as_trained(description: dict[str, Any], model: ModelBase) -> bool:
+    return model.keys() == description["model"] and _is_same_code(description, model)
 
 
 def _is_same_code(description: dict[str, Any], model: ModelBase) -> bool:
@@ -159,7 +170,7 @@ def resume(
         saved = load(path, model)
         description, given = saved.description, saved.training.given_model
         if description["code"]:
-            if given.keys() != description["model"] or not _is_same_code(description, given):
+            if saved.is_edited:
                 raise InputError("model: its code or parameters have changed since this run began")
             description["code"] = code_of(given)
             description["versions"]["python"] = provenance()["versions"]["python"]

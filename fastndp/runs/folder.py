@@ -11,7 +11,7 @@ import numpy as np
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
 from fastndp.runs import format_1, format_2
-from fastndp.support.files import own_figures, replacing, write_json
+from fastndp.support.files import OVERWRITE, own_figures, replacing, write_json
 from fastndp.training.record import Record
 
 FORMAT = 2
@@ -45,7 +45,7 @@ def require_free(folder: Path, overwrite: bool) -> None:
         )
     if taken and not overwrite:
         raise InputError(
-            f"{folder} already holds a run: resume it, choose another folder, or ask to overwrite"
+            f"{folder} already holds a run: resume it, choose another folder, or {OVERWRITE}"
         )
 
 

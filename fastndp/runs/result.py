@@ -46,6 +46,8 @@ class Run:
     (True, 0)
     """
 
+    is_edited = False  # whether the model differs from that of training
+
     def __init__(
         self, description: dict[str, Any], record: Record, model: ModelBase | None
     ) -> None:
@@ -171,11 +173,13 @@ class Run:
             return assess(self.training, self.policy, request)
 
     def decide(self, stock: Any = None, sales: Any = None, **keys: Any) -> list[dict[str, Any]]:
-        """Today's orders for a `Network`: a row a site, of `site`, `quantity` and any `item`.
+        """Today's orders for a `Network`: a row a site, of `site`, any `item` and `quantity`.
 
         `stock` and `sales` are tables, as in docs/networks.md. The sales continue those that the
-        run was trained on, and replace any of the same date. Nothing is retrained. The keys
-        `columns`, `decimal` and `date_order` say how to read the tables, if not as in training.
+        run was trained on, and replace any of the same date. Nothing is retrained. With sales,
+        each row also has the `date` that it is for: by default the period after the last sale, or
+        else the key `date`. The keys `columns`, `decimal` and `date_order` say how to read the
+        tables, if not as in training.
         """
         return self.model.decide(self.policy, stock, sales, **keys)
 
@@ -221,5 +225,5 @@ class Run:
             path_of("folder", folder),
             over=over,
             file_format=format,
-            optimum=optimum,
+            optimum=False if self.is_edited and optimum is True else optimum,
         )

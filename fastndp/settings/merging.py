@@ -20,12 +20,21 @@ def _same_kind(base: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
     return spelled(changes.get("kind", old), [old]) == old
 
 
+def _overlaid(old: Any, new: Any) -> Any:
+    """For a model's keys, among which a user's `kind` or `control` means nothing special."""
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    return {**old, **{key: _overlaid(old.get(key), each) for key, each in new.items()}}
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Tables merge key by key, unless the kind changes; then only the discount carries over."""
     result = dict(base)
     for name, given in changes.items():
         old, new = _tabled(name, base.get(name)), _tabled(name, given)
-        if isinstance(old, list) and isinstance(new, Mapping) and old:
+        if name == "model":
+            new = _overlaid(old, new)
+        elif isinstance(old, list) and isinstance(new, Mapping) and old:
             # Keys for a list of feature maps go to the first, or as features.N.key to the Nth.
             numbered = {str(at): _tabled(name, each) for at, each in enumerate(old)}
             if new.keys() <= numbered.keys():

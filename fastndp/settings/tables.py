@@ -66,7 +66,7 @@ class Search(Schema):
     paths: Annotated[Count, Field(ge=1, le=limits.PATHS)] = key(4, "paths, or episodes, a policy")
     steps: PositiveCount = key(4000, "steps of each in the end; the first generation has fewer")
     spread: Positive = key(0.005, "the first generation is about this much dearer than its centre")
-    keep_length: bool = key(False, "vary the weights' direction alone, and not their length")
+    keep_length: bool = key(False, "vary the weights' direction alone; spread is then an angle")
     splitting: bool = key(False, "compare policies by splitting, on paths × steps steps each")
     work: Positive | None = key(
         None, "a network's search is left out if it needs more, as in [race]"

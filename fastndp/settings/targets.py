@@ -13,6 +13,7 @@ from fastndp.errors import InputError
 from fastndp.models import PRESETS
 from fastndp.models.built_in import built_in
 from fastndp.settings.merging import merge, nested
+from fastndp.settings.tables import Settings
 from fastndp.support.schema import spelled, unknown
 
 
@@ -39,6 +40,8 @@ def target_table(target: str | os.PathLike[str]) -> dict[str, Any]:
     path = Path(target).expanduser()
     if target in PRESETS or not (path.suffix or path.is_file()):
         return _preset(os.fspath(target))
+    if ".py" in path.suffix:
+        raise InputError(f"{path} is Python: give your own model as --model FILE.py:NAME")
     table = read_toml(path)
     return merge(_preset(table.pop("preset")), table) if "preset" in table else table
 
@@ -81,6 +84,8 @@ def read_target(
         model = built_in(keys)
     if callable(own := table.get("baseline")) or hasattr(own, "predict"):
         model = model.with_baseline(table.pop("baseline"))
+    for name in sorted((table.keys() - Settings.model_fields) & set(model.keys())):
+        raise InputError(f"unknown key {name!r}; did you mean 'model.{name}'?")
     return model, table
 
 

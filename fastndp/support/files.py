@@ -18,6 +18,8 @@ Folder = str | os.PathLike[str]
 
 FIGURE_MARK = "Drawn by fastndp"  # in each figure's metadata, to tell it from a user's own
 FIGURE_FORMATS = ("png", "pdf", "svg")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+OVERWRITE = "replace it with --overwrite (in Python, overwrite=True)"
 _LEASE_SECONDS = 10.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
@@ -73,9 +75,11 @@ def own_figures(folder: Path, names: Iterable[str]) -> list[Path]:
     ]
 
 
-def write_new(path: Path, content: bytes, overwrite: bool) -> None:
+def write_csv(path: Path, content: bytes, overwrite: bool) -> None:
+    if path.suffix.lower() in (*WORKBOOKS, ".gz"):
+        raise InputError(f"{path}: the file will be CSV, so its name should end in .csv")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists: choose another name, or ask to overwrite")
+        raise InputError(f"{path} exists: choose another name, or {OVERWRITE}")
     make_folder(path.parent)
     with replacing(path) as file:
         file.write(content)

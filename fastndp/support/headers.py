@@ -36,6 +36,12 @@ def _plain(name: Any) -> str:
     return re.sub(r"[\W_]", "", cells.text(name)).casefold()
 
 
+def _setting(ours: str, theirs: Any) -> str:
+    """Quoted where a shell needs it."""
+    name = cells.text(theirs)
+    return f"model.columns.{ours}=" + (name if name.isidentifier() else f'"{name}"')
+
+
 class Headers:
     """A column goes by the user's name for it, or else by ours."""
 
@@ -44,6 +50,10 @@ class Headers:
         self._wanted = [*form.required, *(n for n in form.optional if renamed.get(n) != "")]
         self._meanings = {_plain(name): name for name in self._wanted}
         self._meanings |= {_plain(renamed[n]): n for n in self._wanted if renamed.get(n)}
+
+    def unknown(self, header: Sequence[Any]) -> list[str]:
+        """The names that mean none of the columns."""
+        return [cells.text(n) for n in header if _plain(n) and _plain(n) not in self._meanings]
 
     def likeness(self, row: Sequence[Any]) -> int:
         """How many of the columns it names."""
@@ -73,12 +83,12 @@ class Headers:
                 shown = ", ".join(filter(None, map(cells.text, header))) or "none"
                 raise InputError(
                     f"{title}: it has no column {self._renamed.get(ours) or ours!r}. Its columns "
-                    f"are: {shown:.300}. If one of them is that, set model.columns.{ours}="
-                    f"{like or 'NAME'}"
+                    f"are: {shown:.300}. If one of them is that, set "
+                    f"{_setting(ours, like or 'NAME')}"
                 )
             if like:
                 raise InputError(
-                    f"{title}: is the column {like!r} the {ours}? If so, set model.columns.{ours}="
-                    f'{like}; if not, remove it or set model.columns.{ours}=""'
+                    f"{title}: is the column {like!r} the {ours}? If so, set "
+                    f'{_setting(ours, like)}; if not, remove it or set model.columns.{ours}=""'
                 )
         return places

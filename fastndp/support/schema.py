@@ -121,23 +121,23 @@ def key(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default, description=description, **bounds)
 
 
-def one_of(*kinds: type[Schema], tag: str = "kind") -> GetPydanticSchema:
-    """A registry: a table whose `tag` says which of these it is. A bare name is a table too."""
-    by_name = {kind.model_fields[tag].default: kind for kind in kinds}
+def one_of(*kinds: type[Schema]) -> GetPydanticSchema:
+    """A registry: a table whose `kind` says which of these it is. A bare name is a table too."""
+    by_name = {kind.model_fields["kind"].default: kind for kind in kinds}
 
     def select(value: Any) -> Any:
         if isinstance(value, kinds):
             return value
-        table = {tag: value} if isinstance(value, str) else value
+        table = {"kind": value} if isinstance(value, str) else value
         if not isinstance(table, dict):
             raise ValueError(f"should be a name or a table (got {value!r:.60})")
-        name = spelled(table.get(tag, next(iter(by_name))), by_name)
+        name = spelled(table.get("kind", next(iter(by_name))), by_name)
         if not isinstance(name, str) or name not in by_name:
-            raise ValueError(unknown(tag, name, by_name))
+            raise ValueError(unknown("kind", name, by_name))
         return by_name[name].model_validate(table)
 
     dump = core_schema.plain_serializer_function_ser_schema(
-        lambda value: {tag: None, **value.model_dump(mode="json", exclude_none=True)}
+        lambda value: {"kind": None, **value.model_dump(mode="json", exclude_none=True)}
     )
     schema = core_schema.no_info_plain_validator_function(select, serialization=dump)
     return GetPydanticSchema(lambda *_: schema)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from fastndp.errors import InputError
+from fastndp.support.files import WORKBOOKS
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _SAMPLE_BYTES = 2**20
@@ -53,18 +53,22 @@ def _workbook_sheet(path: Path, name: str, likeness: Likeness) -> Sheet:
 
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
-            titles = [each for each in book.sheet_names if each.strip().casefold() == name]
+            alike = [each for each in book.sheet_names if name in each.casefold()]
+            named = [each for each in alike if each.strip().casefold() == name]
             sheets = {
                 title: _likeliest(_sheet_rows(book, title, path), likeness)
-                for title in titles or book.sheet_names
+                for title in (alike if named else book.sheet_names)
             }
     except CalamineError as error:
         raise InputError(f"{path} is not a workbook that can be read: {error}") from None
-    most = max(likeness(sheet.header) for sheet in sheets.values())
+    most = max(likeness(sheets[title].header) for title in named or sheets)
     titles = [title for title, sheet in sheets.items() if likeness(sheet.header) == most]
-    if most and len(titles) > 1:
-        raise InputError(f"{path}: the sheets {titles} could each be the table: name one {name!r}")
-    return sheets[titles[0]]
+    if most and len(titles) > 1:  # such as "Sales" and "Sales (2)"
+        raise InputError(
+            f"{path}: the sheets {titles} could each be the table: join them, or name one "
+            f"{name!r} and leave that word out of the others' names"
+        )
+    return sheets[(named or titles)[0]]
 
 
 def _csv_rows(path: Path, text: Any, separator: str) -> Iterator[Row]:
@@ -98,7 +102,7 @@ def _csv_sheet(path: Path, likeness: Likeness) -> Iterator[Sheet]:
 def open_sheet(path: Path, name: str, likeness: Likeness) -> Iterator[Sheet]:
     """Of a workbook, the sheet of this name or else the one that has the columns."""
     try:
-        if path.suffix.lower() in _WORKBOOKS:
+        if path.suffix.lower() in WORKBOOKS:
             yield _workbook_sheet(path, name, likeness)
         else:
             with _csv_sheet(path, likeness) as sheet:

@@ -84,6 +84,7 @@ class Table:
         self._form, self.spelling = form, spelling
         self._headers = Headers(form, spelling.columns)
         self._columns: dict[str, Column] = {}
+        self.unread: list[str] = []  # the other columns' names
         if isinstance(source, str | os.PathLike):
             self.title = f"{form.name} ({Path(source).name})"
             with open_sheet(Path(source).expanduser(), form.name, self._headers.likeness) as sheet:
@@ -104,6 +105,7 @@ class Table:
 
     def _read_sheet(self, sheet: Sheet) -> None:
         places, count = self._headers.places(self.title, sheet.header), 0
+        self.unread = self._headers.unknown(sheet.header)
         self._first_row, self._separator = sheet.header_row + 1, sheet.separator
         width = max(at for at, name in enumerate(sheet.header) if cells.text(name)) + 1
         coders = {name: _Coder(f"{self.title}, {name}") for name in places}
@@ -131,6 +133,7 @@ class Table:
                 f"{self.title}: should be a path, a frame or a list of dicts, not {source!r:.60}"
             )
         names = list(source if isinstance(source, Mapping) else source.columns)
+        self.unread = self._headers.unknown(names)
         given = {
             name: source[names[at]] for name, at in self._headers.places(self.title, names).items()
         }

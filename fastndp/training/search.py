@@ -32,6 +32,10 @@ class _Search:
         )
         self.directions = training.value.directions(whole_gram(gram[:size, :size]))
         self.centre = record.kept_weights
+        self.origin, self.length = np.zeros(0), 0.0  # of the centre along the directions, if held
+        if self.settings.keep_length and len(self.directions) > 1:
+            self.origin = np.linalg.lstsq(self.directions.T, self.centre, rcond=None)[0]
+            self.length = float(np.linalg.norm(self.origin))
         policy = training.greedy(self.centre)
         self.sampler = training.sampler(policy)
         self.splitter = Splitter(training.model, policy) if self.settings.splitting else None
@@ -61,11 +65,11 @@ class _Search:
         If their length hardly matters, longer weights make the same noise look smaller. A free
         search is rewarded for that, and can lengthen them without end.
         """
-        if not (self.settings.keep_length and len(self.directions) > 1):
+        if not self.length:
             return points
-        origin = np.linalg.lstsq(self.directions.T, self.centre / scale, rcond=None)[0]
-        lengths = np.linalg.norm(origin + points, axis=1, keepdims=True)
-        return (origin + points) * (np.linalg.norm(origin) or 1.0) / lengths - origin
+        ends = self.origin / scale + points
+        lengths = np.linalg.norm(ends, axis=1, keepdims=True)
+        return (ends * self.length / lengths - self.origin) / scale
 
     def is_affordable(self) -> bool:
         training, settings = self.training, self.settings
@@ -78,6 +82,8 @@ class _Search:
 
     def first_scale(self) -> float:
         """Double or halve the spread until it costs about as much as the settings ask."""
+        if self.length:  # then it is an angle
+            return self.settings.spread * self.length / math.sqrt(len(self.directions))
         rng = np.random.default_rng(self.training.key("probes"))
         probes = rng.standard_normal((_PROBES + 1, len(self.directions)))
         probes[0] = 0

@@ -27,9 +27,6 @@ class PolicyNetwork(Schema):
         0.5, "a unit gives (z + √(z² + this)) / 2"
     )
 
-    def chooses_controls(self, model: ModelBase) -> bool:
-        return True
-
     def check(self, model: ModelBase) -> None:
         if model.lists_controls:
             raise InputError(f"features.kind: {model.name} has no gradient, which policy needs")

@@ -17,7 +17,6 @@ from fastndp.values.features.base import Fitted, encode_rows, standardisation
 from fastndp_kernels.engine.cache import new_cache
 from fastndp_kernels.engine.interfaces import Features
 from fastndp_kernels.engine.loop import Log
-from fastndp_kernels.engine.outcomes import new_outcomes
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, round_up, zeros
 from fastndp_kernels.lowlevel.structs import Closure, run_closure
 from fastndp_kernels.values import network, neural, points, residuals
@@ -32,7 +31,7 @@ def _outcomes_a_decision(model: ModelBase, log: Log) -> float:
     if not (outcomes := model.outcomes()):
         return np.inf
     layout, menu, candidates, counts = model.layout, model.layout.menu(), model.candidates(), []
-    listed = new_outcomes(model.state_size, outcomes[1], layout.parts, layout.hidden)
+    listed = layout.outcomes(model.state_size, outcomes[1])
     for row in np.linspace(0, log.count - 1, _SAMPLED, dtype=int):
         listed.count = menu.count = menu.rows = 0
         with kernel_errors():
@@ -132,7 +131,7 @@ class NeuralValue(ValueFunction):
             candidates=model.candidates(),
             menu=menu,
             ahead=ahead,
-            listed=new_outcomes(model.state_size, most, layout.parts, layout.hidden),
+            listed=layout.outcomes(model.state_size, most),
             discount=self.discount,
             unit=float(self.fitted["unit"]),
             points=self._points(room),

@@ -25,7 +25,7 @@ Allow = Annotated[Closure | None, signature(Floats, Menu, Mask)]
 Decide = Annotated[Closure | None, signature(Floats, Floats)]
 
 FEASIBLE, REPLACED, REFUSED = range(3)
-_CLOSE = 1e-6  # an action that went through single precision is still the same
+CLOSE = 1e-6  # an action that went through single precision is still the same
 
 
 class CallbackError(Exception):
@@ -113,7 +113,7 @@ def act_by_label(listed: Labelled, state: Floats, action: Floats, menu: Menu) ->
             best, nearest = index, distance
     keep_only(menu, best)
     # Large whole labels differ by less than the tolerance, and are never rounded.
-    return nearest == 0 or (nearest <= _CLOSE and not all_whole(action))
+    return nearest == 0 or (nearest <= CLOSE and not all_whole(action))
 
 
 @kernel

@@ -182,6 +182,7 @@ def update(learner: Lspe, transition: Transition) -> None:
 def catch_up(learner: Lspe, forget: bool) -> None:
     if not forget:
         return
+    copy(learner.traces[(learner.count - 1) & (HELD - 1)], learner.traces[HELD - 1])  # it goes on
     learner.count = 0
     fill(learner.b, 0.0)
     for j in range(len(learner.b)):

@@ -168,13 +168,14 @@ def _weigh_rows(basis: Gaussians, menu: Menu, tile: int) -> None:
 
 @inline
 def _terms(basis: Gaussians, menu: Menu, factors: Singles2, index: int) -> Any:
+    index = min(index, menu.count - 1)
     row = load(basis.rows, load_one(menu.row_of, index) * SINGLE_LANES, SINGLE_LANES)
     return row * load(factors, np.int64(load_one(basis.places, index)) * SINGLE_LANES, SINGLE_LANES)
 
 
 @inline
 def _add_products(basis: Gaussians, menu: Menu, factors: Singles2) -> None:
-    """Four candidates at a time. Those past the last have stale rows and places, which exist."""
+    """Four candidates at a time, with no branch on their rows."""
     for at in range(0, menu.count, 4):
         a, b = _terms(basis, menu, factors, at), _terms(basis, menu, factors, at + 1)
         c, d = _terms(basis, menu, factors, at + 2), _terms(basis, menu, factors, at + 3)

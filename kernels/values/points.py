@@ -1,6 +1,6 @@
 """The points that a network has been asked about. Each is evaluated once, until the weights change.
 
-A point is known by its number. Its inputs are kept until the table is full, and is then emptied.
+A point is known by its number. Its inputs are kept until the full table is emptied.
 """
 
 import numpy as np

@@ -13,7 +13,13 @@ from fastndp.core.layout import Layout
 from fastndp.core.model import LevelRange, Spaces
 from fastndp.core.policy import Policy
 from fastndp.core.translation import Rule, Translation, counts
-from fastndp.models.built_in import BuiltIn, action_rule_of, dynamics_of, parts_with_fill_rate
+from fastndp.models.built_in import (
+    BuiltIn,
+    action_rule_of,
+    dynamics_of,
+    expected_excess,
+    parts_with_fill_rate,
+)
 from fastndp.support import limits
 from fastndp.support.schema import Count, NonNegative, Positive, key
 from fastndp_kernels.engine.actions import ActionRule
@@ -21,6 +27,7 @@ from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.engine.streams import guide_table
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure
+from fastndp_kernels.models.charges import TALLY
 from fastndp_kernels.models.lost_sales import actions as action_kernels
 from fastndp_kernels.models.lost_sales import dynamics as kernels
 
@@ -94,9 +101,7 @@ class LostSales(BuiltIn):
 
     @cached_property
     def _expected_lost(self) -> Floats:
-        """By stock, as tail sums: a difference of means would lose a rare shortage in rounding."""
-        above = np.cumsum(self.demand_probabilities[:0:-1])
-        return np.append(np.cumsum(above)[::-1], 0.0)
+        return expected_excess(self.demand_probabilities)
 
     def expected_costs(self, stock: np.ndarray) -> Floats:
         lost = np.interp(stock, np.arange(len(self._expected_lost)), self._expected_lost)
@@ -124,7 +129,7 @@ class LostSales(BuiltIn):
             probabilities=constant(self.demand_probabilities),
             expected_lost=constant(self._expected_lost),
             demand_mean=self.demand_mean,
-            tally=zeros(len(kernels.TALLY)),
+            tally=zeros(len(TALLY)),
         )
 
     def dynamics(self) -> Dynamics:
@@ -176,10 +181,10 @@ class LostSales(BuiltIn):
 
     @property
     def cost_parts(self) -> tuple[str, ...]:
-        return kernels.TALLY[:-2]
+        return TALLY[:-2]
 
     def parts(self, tally: Floats) -> dict[str, float]:
-        return parts_with_fill_rate(kernels.TALLY, tally)
+        return parts_with_fill_rate(TALLY, tally)
 
     @property
     def state_names(self) -> list[str]:

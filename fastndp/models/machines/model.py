@@ -19,6 +19,7 @@ from fastndp.support.schema import Count, Fraction, NonNegative, key
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, aligned, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure, Struct
+from fastndp_kernels.models.charges import TALLY
 from fastndp_kernels.models.machines import actions as action_kernels
 from fastndp_kernels.models.machines import dynamics as kernels
 from fastndp_kernels.models.machines import features
@@ -98,7 +99,7 @@ class Machines(BuiltIn):
             holding_cost=self.holding_cost,
             shortage_cost=self.shortage_cost,
             up_next=constant([self.repair, 1 - self.failure_idle, 1 - self.failure_working]),
-            tally=zeros(len(kernels.TALLY)),
+            tally=zeros(len(TALLY)),
         )
 
     def dynamics(self) -> Dynamics:
@@ -198,10 +199,10 @@ class Machines(BuiltIn):
 
     @property
     def cost_parts(self) -> tuple[str, ...]:
-        return kernels.TALLY[:-2]
+        return TALLY[:-2]
 
     def parts(self, tally: Floats) -> dict[str, float]:
-        return parts_with_fill_rate(kernels.TALLY, tally)
+        return parts_with_fill_rate(TALLY, tally)
 
     def translation(self) -> Translation:
         rules = _rules(

@@ -1,5 +1,6 @@
 """The periods of a history, from the spacing of its dates."""
 
+import datetime
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,10 @@ class Calendar:
 
     def offsets(self, dates: np.ndarray) -> np.ndarray:
         return (dates.astype(self.first.dtype) - self.first).astype(np.int64)
+
+    def period_of(self, date: datetime.date) -> int:
+        """That whose date this is, or else the next."""
+        return int(-(-self.offsets(np.array(date, "datetime64[D]")) // self.step))
 
     def periods(self, table: Table, dates: Column) -> Column:
         """Each row's. A date that is out of step is refused."""

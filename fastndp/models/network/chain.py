@@ -44,6 +44,9 @@ class Chain:
             raise InputError(
                 f"sites: the pack_size of {name!r} is not whole, but whole_units is set"
             )
+        room = np.where(values["capacity"] == 0, np.inf, values["capacity"])  # 0: not stocked
+        for name in names[(values["pack_size"] > room).any(axis=0)].tolist():
+            raise InputError(f"sites: the pack_size of {name!r} is above its capacity")
 
     @property
     def items(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import bdtr
 
 from fastndp.errors import InputError
 from fastndp.models.network.calendar import Calendar, calendar_of
@@ -12,7 +13,7 @@ from fastndp.models.network.names import LIKE_AN_ITEM, items_of, sites_of
 from fastndp.models.network.stockouts import restore_demand
 from fastndp.support import limits
 from fastndp.support.headers import Form, Spelling
-from fastndp.support.tables import Table
+from fastndp.support.tables import Column, Table
 
 FORM = Form(
     "sales",
@@ -23,6 +24,10 @@ FORM = Form(
 )
 _CHUNK = 2**20  # rows
 _MISSED = 10  # usual sales, without which a table must have left something out
+_USUAL_CYCLES = 8
+_FEW, _UNLIKELY = 3, 1e-4  # so many times fewer rows than usual, and so rare by chance
+_SUREST = 0.85  # the chance of a sale, where there has always been one
+_LARGE, _OUTSIZE = 100_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,23 @@ class _Rows:
         periods = self.period.values[~np.isnat(dates.values)]
         self.first, self.stop = int(periods.min()), int(periods.max()) + 1
 
-    def summed(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The sales from its first period on, NaN without a row; and where a shelf was empty."""
-        table, shape = self.table, (len(self.items), self.stop - self.first, self._sites)
+    def _refuse_codes(self, quantity: Column) -> None:
+        """A scanned bar code would pass for a sale, and then be ordered."""
+        if np.nanmax(np.abs(quantity.values), initial=0) < _LARGE:
+            return
+        rows = np.flatnonzero(self.table.filled & (quantity[:] != 0))
+        sizes, item = np.log(np.abs(quantity[rows]), dtype=np.float32), self.item[rows]
+        typical = np.bincount(item, sizes) / np.maximum(np.bincount(item), 1)
+        for row in rows[sizes > np.maximum(typical + np.log(_OUTSIZE), np.log(_LARGE))[item]][:1]:
+            self.table.fail(
+                row,
+                f"quantity {quantity[row]:,.0f} is over {_OUTSIZE:,} times its item's "
+                "usual one. If it is right, split it over several rows",
+            )
+
+    def summed(self, stop: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The sales up to this period, NaN without a row; and where a shelf was empty."""
+        table, shape = self.table, (len(self.items), stop - self.first, self._sites)
         if np.prod(shape, dtype=float) > limits.ARRAY_CELLS:
             raise InputError(
                 f"{table.title}: {shape[0]:,} items × {shape[1]:,} periods × {shape[2]:,} sites is "
@@ -95,9 +114,11 @@ class _Rows:
         quantity, is_out = table.numbers("quantity"), table.flags("stockout")
         rule = f"must be within ±{limits.CAPACITY:,}"
         table.require("quantity", np.abs(quantity.values) <= limits.CAPACITY, rule)
+        self._refuse_codes(quantity)
         sales, is_missing, marks = np.zeros(shape), np.ones(shape, bool), np.zeros(shape, bool)
         for at in range(0, len(table), _CHUNK):
             rows = at + np.flatnonzero(table.filled[at : at + _CHUNK])
+            rows = rows[self.period[rows] < stop]
             cells = (self.item[rows], self.period[rows] - self.first, self.site[rows])
             places = np.ravel_multi_index(cells, shape)
             np.add.at(sales.ravel(), places, quantity[rows].astype(float))
@@ -108,7 +129,7 @@ class _Rows:
 
 def read_history(source: Any, spelling: Spelling, sites: list[str]) -> History:
     rows = _Rows(source, spelling, sites, None)
-    demand, marks = rows.summed()
+    demand, marks = rows.summed(rows.stop)
     demand[np.isnan(demand)] = 0
     if marks is not None:
         restore_demand(demand, marks, rows.calendar)
@@ -128,22 +149,61 @@ def _require_rows(title: str, has_row: np.ndarray, past: History, wanted: Sequen
             )
 
 
-def continued(past: History, source: Any, spelling: Spelling, wanted: Sequence[str]) -> History:
-    """Up to the last of the later sales, whose rows replace the past's. A gap stays unknown."""
+def _require_whole_end(
+    title: str, latest: np.ndarray, stop: int, past: History, wanted: Sequence[str]
+) -> None:
+    """The last periods decide the forecast, so far too few rows there would ruin every order."""
+    calendar, items = past.calendar, np.flatnonzero(np.isin(past.items, wanted))
+    recent = np.arange(max(past.periods - _USUAL_CYCLES * calendar.cycle, 0), past.periods)
+    sold = past.demand[items[:, None], recent] > 0
+    sells, stocked = sold.sum(axis=0), sold.any(axis=1).sum(axis=0)  # items, by site
+    weekdays = [sells[recent % calendar.cycle == at].mean(axis=0) for at in range(calendar.cycle)]
+    periods, backwards = stop - 1 - np.arange(latest.shape[1]), latest[items, ::-1]
+    # For each number of last periods: at each site, and then at all together.
+    usual, most, found, zeros = (
+        np.column_stack([each, each.sum(axis=1)]).cumsum(axis=0)
+        for each in (
+            np.array(weekdays)[periods % calendar.cycle],
+            np.tile(stocked, (len(periods), 1)),
+            (~np.isnan(backwards)).sum(axis=0),
+            (backwards == 0).sum(axis=0),
+        )
+    )
+    chance = bdtr(np.minimum(found, most), most, _SUREST * usual / np.maximum(most, 1))
+    is_short = (zeros == 0) & (_FEW * found < usual) & (chance < _UNLIKELY)
+    for site in np.flatnonzero(is_short.any(axis=0))[-1:]:
+        at, where = is_short[:, site].argmax(), [*(f" for {n!r}" for n in past.sites), ""][site]
+        raise InputError(
+            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} it has "
+            f"{found[at, site]:,.0f} rows{where}, where about {usual[at, site]:,.0f} are usual. "
+            "Is a date wrong, a site missing, or the last day not over? Mend the table, or give "
+            "the date to order for; if so little was sold, add a last row with a quantity of 0"
+        )
+
+
+def continued(
+    past: History, source: Any, spelling: Spelling, wanted: Sequence[str], stop: int | None
+) -> History:
+    """Up to this period, or through the last of the later sales, whose rows replace the past's.
+
+    A gap before them stays unknown.
+    """
     rows, calendar, known = (
         _Rows(source, spelling, past.sites, past),
         past.calendar,
         len(past.items),
     )
-    title, first, stop = rows.table.title, max(rows.first, 0), rows.stop
+    title, first, stop = rows.table.title, max(rows.first, 0), rows.stop if stop is None else stop
     if past.items == [""] and len(rows.items) > 1:
         raise InputError(f"{title}: it names items, but the run's sales had none")
+    if stop <= first < rows.stop:
+        raise InputError(f"{title}: it has no sales before {calendar.date(stop)}")
     if stop <= 0 or stop > past.periods + 10 * calendar.year:
         ends = f"{calendar.date(0)} to {calendar.date(past.periods - 1)}"
         raise InputError(
             f"{title}: it ends on {calendar.date(stop - 1)}, far from the run's {ends}"
         )
-    latest, marks = rows.summed()
+    latest, marks = rows.summed(stop)
     latest = latest[:, first - rows.first :]
     has_row = ~np.isnan(latest)
     for at in np.flatnonzero(~past.is_listed & np.nan_to_num(latest).any(axis=(0, 1))):
@@ -155,6 +215,7 @@ def continued(past: History, source: Any, spelling: Spelling, wanted: Sequence[s
     demand[:known, : past.periods] = past.demand[:, :stop]
     np.copyto(demand[:, first:], latest, where=has_row)
     _require_rows(title, has_row[:known, max(updated, past.periods) - first :], past, wanted)
+    _require_whole_end(title, latest[:, max(updated, past.periods) - first :], stop, past, wanted)
     if marks is not None:
         restore_demand(demand, marks[:, first - rows.first :], calendar)
     return replace(past, items=rows.items, demand=demand)

@@ -55,8 +55,8 @@ def _shown(model: Any, over: Sequence[str]) -> tuple[int, list[int]]:
     for given in over:
         if (name := spelled(given, names)) in names:
             sites.append(names.index(name))
-        elif given in chain.items:
-            item = chain.items.index(given)
+        elif (name := spelled(given, chain.items)) in chain.items:
+            item = chain.items.index(name)
         else:
             raise InputError(f"over: {unknown('site or item', given, [*names, *chain.items]):.300}")
     return item, sites or np.argsort(-means[item], kind="stable")[:_DRAWN_SITES].tolist()

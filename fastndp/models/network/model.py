@@ -1,5 +1,6 @@
 """A tree of sites that hold stock (Alvo, Russo, Kanoria and Lee, 2023)."""
 
+import datetime
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
@@ -22,7 +23,7 @@ from fastndp.models.network.laws import Demand
 from fastndp.models.network.rules import Design, Forecast
 from fastndp.models.network.split import blocks_of
 from fastndp.support import limits
-from fastndp.support.schema import unknown
+from fastndp.support.schema import parsed, unknown
 from fastndp_kernels.engine.actions import ActionRule
 from fastndp_kernels.engine.interfaces import Dynamics
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant, zeros
@@ -181,9 +182,9 @@ class Network(NetworkKeys):
 
     def accepts(self, policy: Policy) -> bool:
         theirs, ours = getattr(policy.model, "chain", None), self.chain
-        return theirs is not None and (
-            theirs is ours or (theirs.history is ours.history and theirs.allows_the_same(ours))
-        )
+        if theirs is None or policy.model.state_size != self.state_size:
+            return False
+        return theirs is ours or (theirs.history is ours.history and theirs.allows_the_same(ours))
 
     def remade(self, policy: Policy) -> Policy:
         return (
@@ -193,9 +194,10 @@ class Network(NetworkKeys):
         )
 
     def decide(self, policy: Policy, stock: Any, sales: Any, **keys: Any) -> list[dict[str, Any]]:
+        date = parsed("date", datetime.date | None, keys.pop("date", None))
         for name in keys.keys() - vars(self.spelling):
             raise InputError(f"decide: {unknown('key', name, vars(self.spelling))}")
-        return orders.orders_of(self.with_keys(keys) if keys else self, policy, stock, sales)
+        return orders.orders_of(self.with_keys(keys) if keys else self, policy, stock, sales, date)
 
     def first_levels(self) -> Floats:
         return policies.levels_of(self.chain, Forecast(), np.zeros(len(self.sites)))

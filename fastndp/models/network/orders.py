@@ -1,5 +1,6 @@
 """Today's orders, from the table of stock and the latest sales."""
 
+import datetime
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +24,7 @@ FORM = Form(
     required=("site", "on_hand"),
     optional=("item", *COLUMNS[1:]),
     numeric=COLUMNS,
-    lookalikes=LIKE_AN_ITEM | {"due_1": r"due\D*\d*|onorder|intransit"},
+    lookalikes=LIKE_AN_ITEM | {"due_1": r"due\D*\d*|onorder|intransit|arriv.*|incoming|inbound"},
 )
 
 
@@ -51,6 +52,17 @@ def _read_stock(source: Any, spelling: Spelling, chain: Chain) -> _Stock:
     for row in filled[rows[places[1], site] != filled]:
         table.fail(row, f"the stock of {table.texts('site')[row]!r} is listed twice")
     last = max(at for at, name in enumerate(COLUMNS) if name in table)
+    if (
+        not last
+        and table.unread
+        and chain.sites.slots.max() > 1
+        and "due_1" not in spelling.columns
+    ):
+        raise InputError(
+            f"{table.title}: it has no column due_1 for what arrives in the next period, but has "
+            f"{', '.join(table.unread):.200}. Name those that are due due_1, due_2 and so on; if "
+            "nothing is due, add an empty column due_1"
+        )
     amounts = np.zeros((len(table) + 1, max(last + 1, chain.sites.slots.max())))
     for slot, name in enumerate(COLUMNS[: last + 1]):
         column = table.numbers(name)
@@ -63,13 +75,19 @@ def _read_stock(source: Any, spelling: Spelling, chain: Chain) -> _Stock:
     return _Stock(table, [items[at] for at in places[0]], rows, amounts)
 
 
-def _today(chain: Chain, sales: Any, spelling: Spelling, items: list[str]) -> Chain:
+def _today(
+    chain: Chain, sales: Any, date: datetime.date | None, spelling: Spelling, items: list[str]
+) -> Chain:
     """With the latest sales, and only these items."""
     if not (past := chain.history):
-        if sales is not None:
-            raise InputError("sales: this run's demand follows a law, so it takes none")
+        if sales is not None or date:
+            raise InputError("this run's demand follows a law, so it takes no sales and no date")
         return chain
-    history = past if sales is None else continued(past, sales, spelling, items)
+    stop = past.calendar.period_of(date) if date else None
+    if sales is None and stop not in (None, past.periods):
+        last = past.calendar.date(past.periods - 1)
+        raise InputError(f"sales: the run's own end on {last}, so give the sales before {date}")
+    history = past if sales is None else continued(past, sales, spelling, items, stop)
     rows = places_of(items, history.items) if items != [""] else np.zeros(1, int)
     demand = history.demand[np.maximum(rows, 0)]
     demand[rows < 0] = np.nan
@@ -105,20 +123,24 @@ def _slots(stock: _Stock, chain: Chain) -> np.ndarray:
     return amounts[:, slots < sites.slots[:, None]]
 
 
-def orders_of(model: Any, policy: Policy, source: Any, sales: Any) -> list[dict[str, Any]]:
+def orders_of(
+    model: Any, policy: Policy, source: Any, sales: Any, date: datetime.date | None
+) -> list[dict[str, Any]]:
     if source is None:
         raise InputError("stock: give today's table of stock")
     stock = _read_stock(source, model.spelling, model.chain)
-    today = model.on_chain(chain := _today(model.chain, sales, model.spelling, stock.items))
+    today = model.on_chain(chain := _today(model.chain, sales, date, model.spelling, stock.items))
     slots = _slots(stock, chain)
     states = np.pad(slots, ((0, 0), (0, today.state_size - slots.shape[1])))
+    when = {}
     if chain.history:
+        when["date"] = str(chain.history.calendar.date(chain.history.periods))
         play = today.play("all")
         for item, state in enumerate(states):
             dynamics.set_time(play, state, item, chain.history.periods)
     sent = adopt(today, policy)(states).reshape(len(states), -1)
     return [
-        {"site": site, **({"item": item} if item else {}), "quantity": quantity}
+        {"site": site, **({"item": item} if item else {}), "quantity": quantity, **when}
         for item, row in zip(stock.items, sent.tolist(), strict=True)
         for site, quantity in zip(chain.sites.names.tolist(), row, strict=True)
     ]

@@ -31,8 +31,7 @@ class Split:
         usual = max(round(_HELD_OUT * end), _FEWEST_HELD_OUT)
 
         def period(date: datetime.date) -> int:
-            offset = calendar.offsets(np.array(date, "datetime64[D]"))
-            return int(np.clip(-(-offset // calendar.step), 0, end))
+            return min(max(calendar.period_of(date), 0), end)
 
         test = period(test_from) if test_from else end - usual
         validation = period(validation_from) if validation_from else test - usual

@@ -11,6 +11,7 @@ from fastndp.core.policy import Policy
 from fastndp.errors import InputError
 from fastndp.exact.form import ExactForm
 from fastndp.exact.options import Options
+from fastndp.models.built_in import expected_excess
 from fastndp.support import limits
 from fastndp_kernels.lowlevel.arrays import Floats2, constant, zeros
 from fastndp_kernels.lowlevel.structs import Closure
@@ -82,7 +83,7 @@ def outcomes(model: "Retailer") -> tuple[Closure, int]:
             f"too large to solve exactly: a day has about 10^{math.log10(most):.0f} outcomes"
         )
     at_least = np.cumsum(demand[::-1])[::-1]
-    excess = np.append(np.cumsum(at_least[:0:-1])[::-1], 0.0)
+    excess = expected_excess(demand)
     day = kernels.Day(
         model=model.params(),
         probabilities=constant(demand),

@@ -8,6 +8,7 @@ import numpy as np
 from fastndp.core.layout import Layout
 from fastndp.core.model import ModelBase
 from fastndp.errors import InputError
+from fastndp.models.built_in import expected_excess
 from fastndp.models.retailer.model import Retailer
 from fastndp.support.schema import key
 from fastndp.values.features.base import (
@@ -48,9 +49,8 @@ class _Shape:
         quadratic = Quadratic().build_on(
             self.layout, {"mean": mean[:variables], "std": std[:variables]}
         )
-        # With X the demand above a stock s, E X and E X² are tail sums of P(demand > s).
-        above = np.append(np.cumsum(model.demand_probabilities[:0:-1])[::-1], [0, 0])
-        unserved = np.cumsum(above[::-1])[::-1]
+        # With X the demand above a stock, E X² comes from tail sums of E X.
+        unserved = np.append(expected_excess(model.demand_probabilities), 0.0)
         square = 2 * np.cumsum(unserved[::-1])[::-1] - unserved
         basis = marginal.Marginal(
             model=model.params(),

@@ -233,7 +233,7 @@ class Tetris(BuiltIn):
         is_tall = self.height > self.practice_height
         if is_tall:
             search |= {"splitting": True, "keep_length": True}
-            search |= {"generations": 70, "population": 150, "spread": 0.9}
+            search |= {"generations": 70, "population": 150, "spread": 0.12}
         return {
             "transitions": 200_000,
             "features": {"kind": "custom", "on": "tall" if is_tall else "extended"},

@@ -9,12 +9,13 @@ import numpy as np
 from fastndp.core.agreement import require_agreement
 from fastndp.core.mistakes import blaming, check_summary, require, require_filled
 from fastndp.core.model import ModelBase
-from fastndp_kernels.engine.outcomes import new_outcomes, sum_tolerance_of
+from fastndp_kernels.engine.outcomes import sum_tolerance_of
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.lowlevel.arrays import Floats
 from fastndp_kernels.lowlevel.structs import Closure, run_closure
 
 _STEPS = 150
+_ENDED = "ended an episode, by a true second result: return (cost, False), or pass episodic=True"
 
 
 @dataclass
@@ -71,7 +72,7 @@ class _Walk:
                 state, self.rng.state = np.full(self.model.state_size, np.nan), first
                 cost, ended = run_closure(function, post, self.rng, state)
                 require(np.isfinite(cost), "returned a cost that is NaN or infinite")
-                require(self.model.episodic or not ended, "ended an episode: pass episodic=True")
+                require(self.model.episodic or not ended, _ENDED)
                 if not ended:
                     require_filled(state, "state")
                 results.append((cost, ended, state.tobytes()))
@@ -112,7 +113,7 @@ def check_model(model: ModelBase, functions: dict[str, Closure], agreed: bool) -
     """`functions` have no guards yet. If `agreed`, step and outcomes come from one function."""
     walk, choices, outcomes = _Walk(model), np.random.default_rng(0), model.outcomes()
     layout, candidates = model.layout, model.candidates()
-    listed = outcomes and new_outcomes(model.state_size, outcomes[1], layout.parts, layout.hidden)
+    listed = outcomes and layout.outcomes(model.state_size, outcomes[1])
     state, visited = walk.start(functions["start"]), []
     for _ in range(_STEPS):
         if "baseline" in functions:

@@ -12,7 +12,6 @@ from fastndp.core.operations import Operations
 from fastndp.errors import InputError
 from fastndp.support.schema import AsList, Positive, PositiveCount, Real, key
 from fastndp.values.features.base import Fitted, OnPoints, Term, spreads, standardisation
-from fastndp_kernels.engine.menu import LANES
 from fastndp_kernels.lowlevel.arrays import Floats2, constant, round_up, zeros
 from fastndp_kernels.values import gaussians
 
@@ -166,6 +165,6 @@ class Rbf(OnPoints):
             weights=zeros(round_up(count, single), np.float32),
             shared=zeros(single, np.float32),
             rows=zeros((layout.max_rows, single), np.float32),
-            places=zeros(layout.max_candidates + LANES, np.int32),
+            places=zeros(layout.max_candidates, np.int32),
         )
         return Term.of(gaussians.encode, gaussians.score, basis, np.ones(count, bool))

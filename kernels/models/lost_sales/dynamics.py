@@ -11,8 +11,7 @@ from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 from fastndp_kernels.lowlevel.simd import copy, load_one
 from fastndp_kernels.lowlevel.structs import Struct
-
-TALLY = ("holding", "shortage", "demand", "lost")
+from fastndp_kernels.models.charges import charge
 
 
 class LostSales(Struct):
@@ -57,19 +56,9 @@ def base_stock(policy: BaseStock, state: Floats, menu: Menu) -> None:
 
 
 @inline
-def _charge(model: LostSales, left: float, demand: float, lost: float) -> float:
-    holding, shortage, tally = model.holding_cost * left, model.shortage_cost * lost, model.tally
-    tally[0] += holding
-    tally[1] += shortage
-    tally[2] += demand
-    tally[3] += lost
-    return holding + shortage
-
-
-@inline
 def _charge_mean(model: LostSales, stock: float) -> float:
     lost = load_one(model.expected_lost, int(min(stock, len(model.expected_lost) - 1.0)))
-    return _charge(model, max(stock - model.demand_mean + lost, 0.0), model.demand_mean, lost)
+    return charge(model, max(stock - model.demand_mean + lost, 0.0), model.demand_mean, lost)
 
 
 @inline
@@ -82,7 +71,7 @@ def meet_demand(model: LostSales, post: Floats, rng: Stream, state: Floats) -> f
 @kernel
 def step(model: LostSales, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
     demand = meet_demand(model, post, rng, state)
-    return _charge(model, max(post[0] - demand, 0.0), demand, max(demand - post[0], 0.0)), False
+    return charge(model, max(post[0] - demand, 0.0), demand, max(demand - post[0], 0.0)), False
 
 
 @kernel

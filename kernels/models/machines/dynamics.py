@@ -12,8 +12,8 @@ from fastndp_kernels.engine.streams import Stream, uniform
 from fastndp_kernels.lowlevel.arrays import Floats
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.structs import Struct
+from fastndp_kernels.models.charges import charge
 
-TALLY = ("holding", "shortage", "demand", "lost")
 DOWN, IDLE, WORKED = range(3)
 
 
@@ -146,20 +146,10 @@ def _play_day(
     return demand, held, lost
 
 
-@inline
-def _charge(model: Machines, demand: float, held: float, lost: float) -> float:
-    holding, shortage, tally = model.holding_cost * held, model.shortage_cost * lost, model.tally
-    tally[0] += holding
-    tally[1] += shortage
-    tally[2] += demand
-    tally[3] += lost
-    return holding + shortage
-
-
 @kernel
 def step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tuple[float, bool]:
     demand, held, lost = _play_day(model, post, rng, state)
-    return _charge(model, demand, held, lost), False
+    return charge(model, held, demand, lost), False
 
 
 @inline
@@ -174,7 +164,7 @@ def mean_step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tupl
     drawn, held, lost = _play_day(model, post, rng, state)
     demand = model.demand_probability
     sold = demand * (post[model.machines - 1] > 0)
-    return _charge(model, demand, held + drawn - lost - sold, demand - sold), False
+    return charge(model, demand, held + drawn - lost - sold, demand - sold), False
 
 
 @kernel

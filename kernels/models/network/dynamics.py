@@ -7,6 +7,7 @@ sales follow. A post-decision state is the state, then what each site is sent.
 import numpy as np
 
 from fastndp_kernels.engine import streams
+from fastndp_kernels.engine.actions import CLOSE
 from fastndp_kernels.engine.menu import Menu, add
 from fastndp_kernels.engine.streams import GuideTable, Stream
 from fastndp_kernels.lowlevel.arrays import Floats, Floats3, Ints, Singles2, Singles3, fill, finite
@@ -18,7 +19,6 @@ from fastndp_kernels.models.network.flows import DEMAND, SENT, STOCK
 
 TALLY = ("holding", "shortage", "stock", "demand", "served")  # of each block and site
 NORMAL, NO_DEMAND = -1, -2
-_CLOSE = 1e-6  # an action that went through single precision is still the same
 
 
 class Sites(Struct):
@@ -196,7 +196,7 @@ def act(sites: Sites, state: Floats, action: Floats, menu: Menu) -> bool:
     flows.find_positions(sites.tree, frame)
     _offer(sites, terms, state, menu)
     for site, sent in enumerate(menu.posts[0, len(state) :]):
-        feasible &= abs(sent - action[site]) <= _CLOSE * (
+        feasible &= abs(sent - action[site]) <= CLOSE * (
             1 + abs(sent) * (not terms[site, flows.PACK, 0])
         )
     return feasible

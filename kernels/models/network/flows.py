@@ -15,7 +15,7 @@ from fastndp_kernels.lowlevel.structs import Struct
 
 Table = Any  # of either precision
 
-# Terms. A pack is 0 for real quantities. The rest are for the policy: see `terms.py`.
+# Terms. A pack is 0 for real quantities. The rest are for the policy: see `Chain.terms`.
 LEAD, HOLDING, SHORTAGE, PACK, CAPACITY, SELLS, REACH, CRITICAL, DEARNESS, MEAN, STD = range(11)
 TERMS = 11
 
