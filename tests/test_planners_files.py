@@ -268,8 +268,8 @@ def test_new_items_and_gaps(run, caplog):
         ([{"site": "depot", "on_hand": 1}], None, "names no item"),
         (STOCK, rows_of(demand(7)[:1], 200), "no row for the item 'jam'"),
         (STOCK, rows_of(demand(7)[..., :1], 200), "no row for the site 'Köln'"),
-        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 217)}], "1 rows, where about"),
-        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 212)}], "1 rows, where about 12"),
+        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 217)}], "number 1, where about"),
+        (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 212)}], "number 1, where about 8"),
         (STOCK, [row for row in FORTNIGHT if row in WEEK or row["site"] == "007"], "for 'Köln'"),
         (STOCK, [*WEEK[1:], WEEK[0] | {"quantity": 5012345}], "row 28: quantity 5,012,345 is"),
         ([{"site": "depot", "item": "tea", "on_hand": 1, "Mon": 5}], None, "no column due_1"),
@@ -287,7 +287,7 @@ def test_orders_for_a_date(run):
     assert run.decide(STOCK, open_days)[0]["date"] == str(FIRST + 209)
     for sales in (open_days, FORTNIGHT):
         assert run.decide(STOCK, sales, date=date) == expected
-    for sales, days, message in ((None, 210, "give the sales"), (WEEK, 217, "0 rows, where")):
+    for sales, days, message in ((None, 210, "give the sales"), (WEEK, 217, "number 0, where")):
         with pytest.raises(fastndp.InputError, match=message):
             run.decide(STOCK, sales, date=str(FIRST + days))
 

@@ -25,7 +25,7 @@ FORM = Form(
 _CHUNK = 2**20  # rows
 _MISSED = 10  # usual sales, without which a table must have left something out
 _USUAL_CYCLES = 8
-_FEW, _UNLIKELY = 3, 1e-4  # so many times fewer rows than usual, and so rare by chance
+_FEW, _UNLIKELY = 3, 1e-3  # so many times fewer rows than usual, and so rare by chance
 _SUREST = 0.85  # the chance of a sale, where there has always been one
 _LARGE, _OUTSIZE = 100_000, 10_000
 
@@ -170,12 +170,13 @@ def _require_whole_end(
         )
     )
     chance = bdtr(np.minimum(found, most), most, _SUREST * usual / np.maximum(most, 1))
+    chance[:, :-1] *= len(past.sites)  # each site is another chance of a false alarm
     is_short = (zeros == 0) & (_FEW * found < usual) & (chance < _UNLIKELY)
     for site in np.flatnonzero(is_short.any(axis=0))[-1:]:
         at, where = is_short[:, site].argmax(), [*(f" for {n!r}" for n in past.sites), ""][site]
         raise InputError(
-            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} it has "
-            f"{found[at, site]:,.0f} rows{where}, where about {usual[at, site]:,.0f} are usual. "
+            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} its rows{where} "
+            f"number {found[at, site]:,.0f}, where about {usual[at, site]:,.0f} are usual. "
             "Is a date wrong, a site missing, or the last day not over? Mend the table, or give "
             "the date to order for; if so little was sold, add a last row with a quantity of 0"
         )
