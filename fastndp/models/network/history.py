@@ -175,10 +175,10 @@ def _require_whole_end(
     for site in np.flatnonzero(is_short.any(axis=0))[-1:]:
         at, where = is_short[:, site].argmax(), [*(f" for {n!r}" for n in past.sites), ""][site]
         raise InputError(
-            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} its rows{where} "
-            f"number {found[at, site]:,.0f}, where about {usual[at, site]:,.0f} are usual. "
-            "Is a date wrong, a site missing, or the last day not over? Mend the table, or give "
-            "the date to order for; if so little was sold, add a last row with a quantity of 0"
+            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} its "
+            f"rows{where} number {found[at, site]:,.0f}, where about {usual[at, site]:,.0f} are "
+            "usual. Is a date wrong, a site missing, or the last day not over? Mend the table, or "
+            "give the date to order for; if so little was sold, add a last row with a quantity of 0"
         )
 
 
