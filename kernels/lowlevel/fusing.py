@@ -6,7 +6,8 @@ unrolls their loops and keeps the arrays in registers. It starts from the code t
 kept, so it takes a fraction of a second.
 """
 
-import hashlib
+import enum
+import itertools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -28,97 +29,132 @@ _MOST_TEXT = 600_000  # of LLVM's code: more would take seconds, and spend littl
 _OUTDATED = re.compile(
     r', !(invariant\.load|llvm\.loop) !\d+|(tail )?call void asm sideeffect "", ""\(\).*'
 )
-_fused: dict[str, Any] = {}
+_fused: dict[Any, Any] = {}
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A word that points to what goes on the stack. Things that are one have one `number`."""
+
+    number: int
+    size: int  # bytes
+    words: tuple[Any, ...] | None = None  # of a struct; None for an array
+    changes: bool = False  # if so, it is written back
+
+
+# A word is a `_Copy`, a constant, a function's name, None for a null pointer, or one of these.
+_Read = enum.Enum("_Read", "POINTER REAL VARIABLE")
+
+
+class _Planner:
+    """Describes a struct's words: all that the fused code depends on, and quick to compare."""
+
+    def __init__(self) -> None:
+        self.codes, self._copies = dict[str, Any](), dict[int, _Copy]()
+        self._numbers = itertools.count()
+
+    def function(self, code: Any) -> str:
+        self.codes[name := code.fndesc.llvm_func_name] = code
+        return str(name)
+
+    def _array(self, array: np.ndarray, steady: bool) -> Any:
+        if not (array.flags.writeable and 0 < array.nbytes <= _SMALL):
+            return _Read.POINTER
+        found = _Copy(next(self._numbers), array.nbytes, changes=not steady)
+        return self._copies.setdefault(array.ctypes.data, found)
+
+    def _words(self, field: Any, value: Any, varies: bool, steady: bool) -> list[Any]:
+        if isinstance(field, types.Array):
+            return [self._array(value, steady), *value.shape]
+        if isinstance(field, StructType):
+            return [self.struct(value)]
+        if isinstance(field, ClosureType):
+            return (
+                [self.function(value.code(field)), self.struct(value.data)] if value else [None] * 2
+            )
+        if varies and not steady:
+            return [_Read.VARIABLE]
+        return [_Read.REAL if field == types.float64 else int(value)]
+
+    def struct(self, struct: Struct, steady: Collection[str] = ()) -> _Copy:
+        kind, address = struct._numba_type_, vars(struct)["_address"]
+        if address not in self._copies:
+            words = []
+            for name, field in kind.fields.items():
+                words += self._words(
+                    field, getattr(struct, name), name in kind.variable, name in steady
+                )
+            self._copies[address] = _Copy(next(self._numbers), 8 * kind.words, tuple(words))
+        return self._copies[address]
 
 
 class _Copier:
     """Builds the copy on the stack, and what writes it back."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder, self.codes = builder, dict[str, Any]()
+    def __init__(self, builder: Any, codes: dict[str, Any]) -> None:
+        self.builder, self._codes = builder, codes
         self.changing: list[tuple[Any, Any, int]] = []  # the original, the copy, and their bytes
         self._copies: dict[int, Any] = {}
 
-    def declared(self, code: Any) -> Any:
-        self.codes[code.fndesc.llvm_func_name] = code
+    def declared(self, name: str) -> Any:
+        code = self._codes[name]
         return code.target_context.declare_function(self.builder.module, code.fndesc)
 
-    def _stack(self, size: int) -> Any:
-        room = self.builder.alloca(ir.ArrayType(_WORD, -(-size // 8)))
-        room.align = 64
-        return self.builder.bitcast(room, _POINTER)
-
-    def _at(self, base: Any, word: int, kind: Any) -> Any:
-        place = self.builder.gep(base, [_WORD(8 * word)])
+    def _as(self, place: Any, kind: Any) -> Any:
         return self.builder.bitcast(place, kind.as_pointer())
 
-    def _carry(self, original: Any, copy: Any, size: int, back: bool = True) -> None:
-        original, copy = (self.builder.bitcast(each, _POINTER) for each in (original, copy))
+    def _carry(self, original: Any, copy: Any, size: int, changes: bool) -> None:
         cgutils.raw_memcpy(self.builder, copy, original, _WORD(size), 1)
-        self.changing += [(original, copy, size)] * back
+        self.changing += [(original, copy, size)] * changes
 
-    def _array(self, array: np.ndarray, data: Any, steady: bool) -> Any:
-        if not (array.flags.writeable and 0 < array.nbytes <= _SMALL):
-            return data
-        if (address := array.ctypes.data) not in self._copies:
-            self._copies[address] = self._stack(array.nbytes)
-            self._carry(data, self._copies[address], array.nbytes, not steady)
-        return self._copies[address]
+    def _value(self, word: Any, original: Any) -> Any:
+        if isinstance(word, _Copy | _Read):
+            kind = ir.DoubleType() if word is _Read.REAL else _POINTER
+            found = self.builder.load(self._as(original, kind))
+            return self.copy(word, found) if isinstance(word, _Copy) else found
+        if isinstance(word, str):
+            return self.declared(word)
+        return _POINTER(None) if word is None else _WORD(word)
 
-    def _words(self, field: Any, value: Any, original: Any, first: int, steady: bool) -> list[Any]:
-        """Those of a field that no kernel changes."""
-
-        def found(word: int, kind: Any = _POINTER) -> Any:
-            return self.builder.load(self._at(original, word, kind))
-
-        if isinstance(field, types.Array):
-            return [self._array(value, found(first), steady), *map(_WORD, value.shape)]
-        if isinstance(field, StructType):
-            return [self.struct(value, found(first))]
-        if isinstance(field, ClosureType) and value is None:
-            return [_POINTER(None), _POINTER(None)]
-        if isinstance(field, ClosureType):
-            return [self.declared(value.code(field)), self.struct(value.data, found(first + 1))]
-        return [found(first, ir.DoubleType()) if field == types.float64 else _WORD(int(value))]
-
-    def struct(self, struct: Struct, original: Any, steady: Collection[str] = ()) -> Any:
-        kind, address = struct._numba_type_, vars(struct)["_address"]
-        if address not in self._copies:
-            copy = self._copies[address] = self._stack(8 * kind.words)
-            for name, field in kind.fields.items():
-                first = kind.offsets[name]
-                is_number = isinstance(field, types.Number | types.Boolean)
-                if is_number and name in kind.variable and name not in steady:
-                    self._carry(self._at(original, first, _WORD), self._at(copy, first, _WORD), 8)
-                    continue
-                words = self._words(field, getattr(struct, name), original, first, name in steady)
-                for at, word in enumerate(words, first):
-                    self.builder.store(word, self._at(copy, at, word.type))
-        return self._copies[address]
+    def copy(self, plan: _Copy, original: Any) -> Any:
+        if plan.number not in self._copies:
+            room = self.builder.alloca(ir.ArrayType(_WORD, -(-plan.size // 8)))
+            room.align = 64
+            copy = self._copies[plan.number] = self.builder.bitcast(room, _POINTER)
+            if plan.words is None:
+                self._carry(original, copy, plan.size, plan.changes)
+            for at, word in enumerate(plan.words or ()):
+                source, target = (self.builder.gep(e, [_WORD(8 * at)]) for e in (original, copy))
+                if word is _Read.VARIABLE:
+                    self._carry(source, target, 8, True)
+                else:
+                    value = self._value(word, source)
+                    self.builder.store(value, self._as(target, value.type))
+        return self._copies[plan.number]
 
 
-def _entry(code: Any, struct: Struct, steady: Collection[str]) -> tuple[Any, dict[str, Any]]:
-    """A module of `fused(unused, struct, ...)`; and the functions that it calls, by name."""
-    module, context = ir.Module(), code.target_context
+def _entry(name: str, kernel: str, plan: _Copy, codes: dict[str, Any]) -> Any:
+    """A module with the function `name(unused, struct, ...)`."""
+    module, code = ir.Module(), codes[kernel]
     arguments = (types.voidptr, *code.signature.args)
-    kind = context.call_conv.get_function_type(code.signature.return_type, arguments)
-    function = ir.Function(module, kind, "fused")
-    copier = _Copier(builder := ir.IRBuilder(function.append_basic_block()))
+    kind = code.target_context.call_conv.get_function_type(code.signature.return_type, arguments)
+    function = ir.Function(module, kind, name)
+    copier = _Copier(builder := ir.IRBuilder(function.append_basic_block()), codes)
     result, error, _, original, *others = function.args
-    copy = copier.struct(struct, builder.bitcast(original, _POINTER), steady)
+    copy = copier.copy(plan, builder.bitcast(original, _POINTER))
     given = [result, error, builder.bitcast(copy, original.type), *others]
-    status = builder.call(copier.declared(code), given)
+    status = builder.call(copier.declared(kernel), given)
     for target, source, size in copier.changing:
         cgutils.raw_memcpy(builder, target, source, _WORD(size), 1)
     builder.ret(status)
-    return module, copier.codes
+    return module
 
 
-def _linked(name: str, entry: str, codes: dict[str, Any]) -> Any:
+def _linked(name: str, entry: Any, codes: dict[str, Any]) -> Any:
     texts = [str(code.library._get_module_for_linking()) for code in codes.values()]
     if sum(map(len, texts)) > _MOST_TEXT:
         return None
-    module = llvm.parse_assembly(entry.replace('@"fused"', f'@"{name}"'))
+    module = llvm.parse_assembly(str(entry))
     for text in texts:
         module.link_in(llvm.parse_assembly(_OUTDATED.sub("", text)))
     for function in module.functions:
@@ -147,8 +183,9 @@ def fused(kernel: Any, struct: Struct, *others: Any, steady: Collection[str]) ->
     """
     arguments = (struct._numba_type_, *others)
     kernel.compile(arguments)
-    module, codes = _entry(kernel.overloads[arguments], struct, steady)
-    name = "fused_" + hashlib.sha256((text := str(module)).encode()).hexdigest()
-    if name not in _fused:
-        _fused[name] = _linked(name, text, codes)
-    return _fused[name] and _Fused(_fused[name], struct)
+    planner = _Planner()
+    key = planner.function(kernel.overloads[arguments]), planner.struct(struct, steady)
+    if key not in _fused:
+        name = f"fused_{len(_fused)}"
+        _fused[key] = _linked(name, _entry(name, *key, planner.codes), planner.codes)
+    return _fused[key] and _Fused(_fused[key], struct)
