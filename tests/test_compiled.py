@@ -88,6 +88,17 @@ def test_fusing_changes_no_result(model, levels, fuse):
     assert fused.parts == pytest.approx(plain.parts, rel=1e-12)
 
 
+def test_a_function_is_fused_once(fuse):
+    def policy(state):
+        return max(28 - state.sum(), 0)
+
+    fuse()
+    fastndp.evaluate(fastndp.LostSales(), policy, paths=2, steps=100)
+    before = len(fusing._fused)
+    fastndp.evaluate(fastndp.LostSales(), policy, paths=2, steps=100)
+    assert len(fusing._fused) == before
+
+
 def test_fused_code_names_the_state_of_a_mistake(fuse):
     parts = {"start": start, "candidates": candidates, "step": step, "baseline": candidates}
     model = fastndp.Model(state_size=1, params={"costs": np.ones(170)}, **parts)

@@ -152,9 +152,11 @@ class Follower(Struct):
 
     rule: ActionRule
     decide: Decide
-    refuse: int  # the address of a Python function, which words the error
     observation: Floats
     action: Floats
+    # The address of a Python function, which words the error. With a default it is a variable, so
+    # fused code serves for any.
+    refuse: int = 0
 
 
 @kernel
@@ -169,8 +171,8 @@ def follow(follower: Follower, state: Floats, menu: Menu) -> None:
 
 
 class InPython(Struct):
-    address: int
     failed: Ints
+    address: int = 0
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from fastndp_kernels.exact.listing import SparseRows
 from fastndp_kernels.lowlevel.arrays import Floats, Ints32
 from fastndp_kernels.lowlevel.compiler import inline, kernel
+from fastndp_kernels.lowlevel.intrinsics import keep_rolled
 
 
 @inline
@@ -29,6 +30,7 @@ def expect(
         item, end = np.uint64(outcomes.firsts[row]), np.uint64(outcomes.firsts[row + 1])
         total = other = 0.0  # two sums, so that an addition need not wait for the last
         while item + np.uint64(4) <= end:
+            keep_rolled()  # AVX-512 would gather, at half the speed
             total += _term(outcomes, values, item, 0) + _term(outcomes, values, item, 1)
             other += _term(outcomes, values, item, 2) + _term(outcomes, values, item, 3)
             item += np.uint64(4)
