@@ -162,5 +162,5 @@ def test_a_search_can_keep_the_length_of_the_weights():
 
 def test_a_baseline_for_a_smaller_demand_serves_in_training():
     smaller = fastndp.baseline(fastndp.LostSales(), [28])
-    report = fastndp.train(fastndp.LostSales(demand_mean=10), baseline=smaller, **quick()).report
+    report = fastndp.train(fastndp.LostSales(demand_mean=10), **quick(baseline=smaller)).report
     assert report["saving"] > 0.3

@@ -164,7 +164,7 @@ def mean_step(model: Machines, post: Floats, rng: Stream, state: Floats) -> tupl
     drawn, held, lost = _play_day(model, post, rng, state)
     demand = model.demand_probability
     sold = demand * (post[model.machines - 1] > 0)
-    return charge(model, demand, held + drawn - lost - sold, demand - sold), False
+    return charge(model, held + drawn - lost - sold, demand, demand - sold), False
 
 
 @kernel
