@@ -17,6 +17,9 @@ from fastndp.support import cells
 
 SOLD = demand(60) * np.array([100, 0.5])
 ROWS = [list(row.values()) for row in rows_of(SOLD)]
+UNITS = [row for row in ROWS if row[1] == "Köln" for _ in range(int(row[3]))]
+REST = [[*row[:3], row[3] % 1 if row[1] == "Köln" else row[3]] for row in ROWS]
+OVERLAP = [row for row in ROWS if "2023-01-09" <= row[0] <= "2023-01-14"]
 HEADER = ["date", "site", "item", "quantity"]
 STOCK = [
     {
@@ -68,6 +71,7 @@ SAME = {
     "empty rows": lambda: text([*ROWS[:9], [], ["", " ", "", ""], *ROWS[9:], []]),
     "unsorted": lambda: text(ROWS[::-1]),
     "returns": lambda: text(changed(3, lambda sold: sold + 2) + changed(3, lambda sold: -2)),
+    "till receipts": lambda: text([[*row[:3], 1] for row in UNITS] + REST),
     "missing days": lambda: text([row for row in ROWS if row[3]]),
     "dropped zeros": lambda: text(changed(1, lambda site: site.lstrip("0").upper())),
     "typed items": lambda: text(ROWS + [[*row[:2], f"{row[2]}\u00a0", 0] for row in ROWS]),
@@ -152,6 +156,9 @@ def with_row(*row):
         (text([row for row in ROWS if row[1] == "007"]), "no row for the site 'Köln'"),
         (text(header=["date", "site", "Product", "quantity"]), "model.columns.item=Product"),
         (text(header=["date", "site", "item", "sold"]), "no column 'quantity'"),
+        (text(ROWS + OVERLAP), "row 255: like every row from 2023-01-09 to 2023-01-14, it is"),
+        (text(ROWS + [row for row in OVERLAP if row[1] == "007"]), "every row for '007' from"),
+        (text(ROWS * 2), "2023-01-02 to 2023-03-02, it is there twice"),
         (text([]), "no rows"),
         (text() + '"open', "quote"),
         (b"PK\3\4\0\0\0\x81" * 9, "not text|no column"),
@@ -161,6 +168,23 @@ def with_row(*row):
 def test_doubt_is_an_error_that_names_the_cause(content, message, tmp_path):
     with pytest.raises(fastndp.InputError, match=message):
         read(content, tmp_path)
+
+
+def test_a_history_must_not_end_in_the_middle_of_a_day():
+    rows = rows_of(np.vstack([demand(60, seed) for seed in range(5)]), items="abcdefghij")
+    last = [row for row in rows if row["date"] == str(FIRST + 59)]
+    morning = [row for row in rows if row not in last[2:]]
+    with pytest.raises(fastndp.InputError, match="2023-03-02 its rows number 2, where about 20"):
+        shops(sales=morning)
+    assert shops(sales=[*morning, last[2] | {"quantity": 0}]).sales.periods == 60
+
+
+@pytest.mark.parametrize("rate", [0.1, 1, 5])
+def test_equal_receipts_that_pair_up_by_chance_are_sales(rate):
+    for seed in range(10):
+        sold = np.random.default_rng(seed).poisson(rate, (1, 400, 2))
+        receipts = [row | {"quantity": 1} for row in rows_of(sold) for _ in range(row["quantity"])]
+        assert shops(sales=receipts).sales.demand.sum() == sold.sum()
 
 
 def test_a_mistyped_name_for_a_column_is_not_ignored(tmp_path):
@@ -271,6 +295,7 @@ def test_new_items_and_gaps(run, caplog):
         (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 217)}], "number 1, where about"),
         (STOCK, [*WEEK, WEEK[0] | {"date": str(FIRST + 212)}], "number 1, where about 8"),
         (STOCK, [row for row in FORTNIGHT if row in WEEK or row["site"] == "007"], "for 'Köln'"),
+        (STOCK, FORTNIGHT + WEEK, "it is there twice"),
         (STOCK, [*WEEK[1:], WEEK[0] | {"quantity": 5012345}], "row 28: quantity 5,012,345 is"),
         ([{"site": "depot", "item": "tea", "on_hand": 1, "Mon": 5}], None, "no column due_1"),
         ([{"site": "depot", "on_hand": 1, "Arriving soon": 5}], None, 'due_1="Arriving soon"'),

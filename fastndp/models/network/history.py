@@ -1,13 +1,13 @@
 """The table of sales, as demand by item, period and site."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import bdtr
 
 from fastndp.errors import InputError
+from fastndp.models.network import completeness
 from fastndp.models.network.calendar import Calendar, calendar_of
 from fastndp.models.network.names import LIKE_AN_ITEM, items_of, sites_of
 from fastndp.models.network.stockouts import restore_demand
@@ -23,10 +23,6 @@ FORM = Form(
     lookalikes={**LIKE_AN_ITEM, "stockout": "outofstock|oos|soldout|stockedout|censored"},
 )
 _CHUNK = 2**20  # rows
-_MISSED = 10  # usual sales, without which a table must have left something out
-_USUAL_CYCLES = 8
-_FEW, _UNLIKELY = 3, 1e-3  # so many times fewer rows than usual, and so rare by chance
-_SUREST = 0.85  # the chance of a sale, where there has always been one
 _LARGE, _OUTSIZE = 100_000, 10_000
 
 
@@ -84,7 +80,7 @@ class _Rows:
         self.calendar = past.calendar if past else calendar_of(table, dates)
         self.items, item = items_of(table, past.items if past else [])
         self.item, self.period = item, self.calendar.periods(table, dates)
-        self.site, self._sites = sites_of(table, "site", sites), len(sites)
+        self.site, self._sites = sites_of(table, "site", sites), sites
         self.is_listed = np.isin(np.arange(len(sites)), self.site.values)
         periods = self.period.values[~np.isnat(dates.values)]
         self.first, self.stop = int(periods.min()), int(periods.max()) + 1
@@ -103,9 +99,33 @@ class _Rows:
                 "usual one. If it is right, split it over several rows",
             )
 
+    def _placed(self, shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of rows, each with their flat places in [item, period, site]."""
+        for at in range(0, len(self.table), _CHUNK):
+            rows = at + np.flatnonzero(self.table.filled[at : at + _CHUNK])
+            rows = rows[self.period[rows] < self.first + shape[1]]
+            cells = (self.item[rows], self.period[rows] - self.first, self.site[rows])
+            yield rows, np.ravel_multi_index(cells, shape)
+
+    def _refuse_copies(self, sales: np.ndarray, quantity: Column) -> None:
+        pairs = completeness.Pairs(*sales.shape[1:])
+        for rows, places in self._placed(sales.shape):
+            pairs.add(places, quantity[rows].astype(float))
+        if doubled := pairs.doubled(sales):
+            first, last, site = self.first + doubled[0], self.first + doubled[1], doubled[2]
+            is_copy = self.table.filled & (self.period[:] == first) & (quantity[:] != 0)
+            is_copy &= (self.site[:] == site) | (site == len(self._sites))
+            self.table.fail(
+                np.flatnonzero(is_copy)[-1],
+                f"like every row{completeness.at_site(self._sites, site)} from "
+                f"{self.calendar.date(first)} to {self.calendar.date(last)}, it is there twice. "
+                "Were two exports pasted together? Remove the copies; if they are all real "
+                "sales, add each pair up",
+            )
+
     def summed(self, stop: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The sales up to this period, NaN without a row; and where a shelf was empty."""
-        table, shape = self.table, (len(self.items), stop - self.first, self._sites)
+        table, shape = self.table, (len(self.items), stop - self.first, len(self._sites))
         if np.prod(shape, dtype=float) > limits.ARRAY_CELLS:
             raise InputError(
                 f"{table.title}: {shape[0]:,} items × {shape[1]:,} periods × {shape[2]:,} sites is "
@@ -116,69 +136,43 @@ class _Rows:
         table.require("quantity", np.abs(quantity.values) <= limits.CAPACITY, rule)
         self._refuse_codes(quantity)
         sales, is_missing, marks = np.zeros(shape), np.ones(shape, bool), np.zeros(shape, bool)
-        for at in range(0, len(table), _CHUNK):
-            rows = at + np.flatnonzero(table.filled[at : at + _CHUNK])
-            rows = rows[self.period[rows] < stop]
-            cells = (self.item[rows], self.period[rows] - self.first, self.site[rows])
-            places = np.ravel_multi_index(cells, shape)
+        count = 0
+        for rows, places in self._placed(shape):
             np.add.at(sales.ravel(), places, quantity[rows].astype(float))
             is_missing.ravel()[places], marks.ravel()[places[is_out[rows]]] = False, True
+            count += len(rows)
         sales[is_missing] = np.nan
+        if count > is_missing.size - np.count_nonzero(is_missing):
+            self._refuse_copies(sales, quantity)
         return sales.astype(np.float32), marks if marks.any() else None
 
 
 def read_history(source: Any, spelling: Spelling, sites: list[str]) -> History:
     rows = _Rows(source, spelling, sites, None)
     demand, marks = rows.summed(rows.stop)
+    completeness.require_whole_last_period(rows.table.title, demand, rows.calendar)
     demand[np.isnan(demand)] = 0
     if marks is not None:
         restore_demand(demand, marks, rows.calendar)
     return History(rows.items, sites, rows.calendar, demand, rows.is_listed, rows.date_order)
 
 
-def _require_rows(title: str, has_row: np.ndarray, past: History, wanted: Sequence[str]) -> None:
-    """A missing row means no sales. But if all of a busy site's or item's are, that is in doubt."""
-    recent = past.demand[:, -4 * past.calendar.cycle :]
-    usual = has_row.shape[1] * recent.mean(axis=1) * np.isin(past.items, wanted)[:, None]
-    for across, kind, names in ((1, "item", past.items), (0, "site", past.sites)):
-        is_missed = (usual.sum(axis=across) > _MISSED) & ~has_row.any(axis=(1, 2 * across))
-        for at in np.flatnonzero(is_missed):
-            raise InputError(
-                f"{title}: it has no row for the {kind} {names[at]!r} since training, though that "
-                "usually sells. If it sold nothing, add a row with a quantity of 0"
-            )
-
-
-def _require_whole_end(
+def _require_whole(
     title: str, latest: np.ndarray, stop: int, past: History, wanted: Sequence[str]
 ) -> None:
-    """The last periods decide the forecast, so far too few rows there would ruin every order."""
-    calendar, items = past.calendar, np.flatnonzero(np.isin(past.items, wanted))
-    recent = np.arange(max(past.periods - _USUAL_CYCLES * calendar.cycle, 0), past.periods)
-    sold = past.demand[items[:, None], recent] > 0
-    sells, stocked = sold.sum(axis=0), sold.any(axis=1).sum(axis=0)  # items, by site
-    weekdays = [sells[recent % calendar.cycle == at].mean(axis=0) for at in range(calendar.cycle)]
-    periods, backwards = stop - 1 - np.arange(latest.shape[1]), latest[items, ::-1]
-    # For each number of last periods: at each site, and then at all together.
-    usual, most, found, zeros = (
-        np.column_stack([each, each.sum(axis=1)]).cumsum(axis=0)
-        for each in (
-            np.array(weekdays)[periods % calendar.cycle],
-            np.tile(stocked, (len(periods), 1)),
-            (~np.isnan(backwards)).sum(axis=0),
-            (backwards == 0).sum(axis=0),
-        )
+    """Of the later sales that are new to the past, and for these items."""
+    calendar, is_wanted = past.calendar, np.isin(past.items, wanted)
+    usual = past.demand[:, -4 * calendar.cycle :].mean(axis=1) * is_wanted[:, None]
+    completeness.require_rows(title, ~np.isnan(latest), usual, past.items, past.sites)
+    recent, latest = (
+        past.demand[is_wanted, -completeness.usual_periods(calendar) :],
+        latest[is_wanted],
     )
-    chance = bdtr(np.minimum(found, most), most, _SUREST * usual / np.maximum(most, 1))
-    chance[:, :-1] *= len(past.sites)  # each site is another chance of a false alarm
-    is_short = (zeros == 0) & (_FEW * found < usual) & (chance < _UNLIKELY)
-    for site in np.flatnonzero(is_short.any(axis=0))[-1:]:
-        at, where = is_short[:, site].argmax(), [*(f" for {n!r}" for n in past.sites), ""][site]
+    if doubt := completeness.short_end(recent, past.periods, latest, stop, calendar, past.sites):
         raise InputError(
-            f"{title}: from {calendar.date(periods[at])} to {calendar.date(stop - 1)} its "
-            f"rows{where} number {found[at, site]:,.0f}, where about {usual[at, site]:,.0f} are "
-            "usual. Is a date wrong, a site missing, or the last day not over? Mend the table, or "
-            "give the date to order for; if so little was sold, add a last row with a quantity of 0"
+            f"{title}: {doubt}. Is a date wrong, a site missing, or the last day not over? Mend "
+            "the table, or give the date to order for; if so little was sold, add a last row with "
+            "a quantity of 0"
         )
 
 
@@ -215,8 +209,7 @@ def continued(
     demand[known:], demand[:known, updated:] = 0, 0
     demand[:known, : past.periods] = past.demand[:, :stop]
     np.copyto(demand[:, first:], latest, where=has_row)
-    _require_rows(title, has_row[:known, max(updated, past.periods) - first :], past, wanted)
-    _require_whole_end(title, latest[:, max(updated, past.periods) - first :], stop, past, wanted)
+    _require_whole(title, latest[:known, max(updated, past.periods) - first :], stop, past, wanted)
     if marks is not None:
         restore_demand(demand, marks[:, first - rows.first :], calendar)
     return replace(past, items=rows.items, demand=demand)
