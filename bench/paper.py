@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+import fastndp
 from bench.baselines import paper_numba, paper_numpy
-from bench.timing import Ours, Row, interleave, paced, prepared, require, row
+from bench.timing import Ours, Row, Timed, interleave, paced, prepared, require, row
 from fastndp.core.simulation import new_log
 from fastndp.models import PRESETS
 from fastndp.training.linear import LinearLearning
@@ -18,6 +19,7 @@ from fastndp_kernels.lowlevel.compiler import VECTOR_BITS
 
 _SOURCE = Path(__file__).parent / "baselines" / "paper_loop.c"
 _CHECKED_TRANSITIONS = 200
+_USUAL, _MORE = 1_500_000, 3_000_000  # transitions
 _LONG_DELAYS = {**PRESETS["retailer-46"]["model"], "warehouse_levels": range(420, 521, 10)}
 
 
@@ -64,8 +66,20 @@ def check_twin(module: Any, job: Training) -> None:
     require(error < 1e-6, f"{module.__name__}'s weights")
 
 
+def _extra_time(work: str, job: Training, target: float, **settings: Any) -> Row:
+    """Of whole runs, with their checks and history. Noise only adds time, so the least counts."""
+
+    def training(transitions: int) -> Timed:
+        return Timed(lambda: fastndp.train("paper", transitions=transitions, **settings))
+
+    with tempfile.TemporaryDirectory() as folder:
+        timers = (training(_USUAL), C(job, folder, 4).timer, training(_USUAL + _MORE))
+        usual, theirs, longer = interleave(*timers, rounds=6, summary=min)
+    return row(f"{work}, {_MORE:,} more", (longer - usual) / _MORE, "C", theirs, target)
+
+
 def run(quick: bool) -> list[Row]:
-    duration, rounds = (0.15, 3) if quick else (0.4, 5)
+    duration, rounds = (0.15, 3) if quick else (0.2, 25)
     paper, block = prepared("paper"), {"kind": "block-lspe", "trace_decay": 0.8}
     cases = {
         "train paper": (paper, 6),
@@ -77,9 +91,14 @@ def run(quick: bool) -> list[Row]:
     for work, (job, target) in cases.items():
         with tempfile.TemporaryDirectory() as folder:
             ours, c = Ours(job, duration), C(job, folder, duration)
-            mine, theirs = interleave(ours.timer, c.timer, rounds=rounds)
+            fused = Ours(job, duration, fused=True)
+            first, later, theirs = interleave(ours.timer, fused.timer, c.timer, rounds=rounds)
         note = f"candidates a step: {ours.candidates:.1f} and {c.candidates:.1f}"
-        rows.append(row(work, mine, "C", theirs, target, note=note))
+        rows.append(row(work, first, "C", theirs, target, note=note))
+        rows.append(row(f"{work}, fused", later, "C", theirs, target))
+    if not quick:
+        rows.append(_extra_time("train paper", paper, 6))
+        rows.append(_extra_time("paper, block λ-LSPE", paper, 10, learner=block))
     for name, module, target in (("plain Numba", paper_numba, 2), ("NumPy", paper_numpy, 30)):
         check_twin(module, paper)
         ours, twin = Ours(paper, duration), _twin(module, paper)

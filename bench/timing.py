@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.report import Row
 from fastndp.core.failures import kernel_errors
+from fastndp.core.simulation import fused_advance
 from fastndp.errors import DivergedError
 from fastndp.runs.execution import plan
 from fastndp.training import pipeline
@@ -27,10 +28,12 @@ def row(work: str, ours: float, peer: str, theirs: float, target: float, **more:
     return {"work": work, **times, "ratio": theirs / ours, "target": target, **more}
 
 
-def interleave(*timers: Timer, rounds: int) -> list[float]:
+def interleave(
+    *timers: Timer, rounds: int, summary: Callable[[Any], float] = statistics.median
+) -> list[float]:
     """Each side's median. They take turns, so that a noisy spell falls on all."""
     times = [[timer() for timer in timers] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+    return [summary(column) for column in zip(*times, strict=True)]
 
 
 def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> float:
@@ -73,11 +76,12 @@ def prepared(target: Any, **settings: Any) -> Training:
 
 
 class Ours:
-    """The loop that `fastndp train` runs."""
+    """The loop that `fastndp train` runs: at first, or once it is fused."""
 
-    def __init__(self, job: Training, duration: float, least: int = 1) -> None:
+    def __init__(self, job: Training, duration: float, least: int = 1, fused: bool = False) -> None:
         self.sim = LinearLearning(job).sim
-        self.timer = paced(lambda count: loop.advance(self.sim, count), duration, least)
+        advance = fused_advance(self.sim) if fused else loop.advance
+        self.timer = paced(lambda count: advance(self.sim, count), duration, least)
 
     @property
     def candidates(self) -> float:

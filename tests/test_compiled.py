@@ -6,11 +6,12 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import staffing
+from helpers import quick, staffing
 
 import fastndp
 from fastndp.core import sampling
 from fastndp.core.simulation import random_walk
+from fastndp.training import linear
 from fastndp_kernels.lowlevel import fusing
 
 SCRIPT = """
@@ -86,6 +87,36 @@ def test_fusing_changes_no_result(model, levels, fuse):
     assert any(list(fusing._fused.values())[before:])
     np.testing.assert_allclose(fused.samples, plain.samples, rtol=1e-12)
     assert fused.parts == pytest.approx(plain.parts, rel=1e-12)
+
+
+@pytest.mark.parametrize(("target", "threads"), [("paper", 1), (staffing(), 2)])
+def test_fused_learning_learns_the_same_and_extends_to_the_bit(
+    target, threads, monkeypatch, tmp_path
+):
+    settings = quick(threads=threads, features={"kind": "rbf", "gaussians": 8})
+    plain, before = fastndp.train(target, **settings).history["weights"], len(fusing._fused)
+    monkeypatch.setattr(linear, "_FUSED_FROM", 1100)
+    fused = fastndp.train(target, **settings).history["weights"]
+    assert any(list(fusing._fused.values())[before:])
+    np.testing.assert_allclose(fused, plain, atol=1e-6 * np.abs(plain).max())
+    for first in (1000, 1777):
+        fastndp.train(target, **settings | {"transitions": first}, out=tmp_path / str(first))
+        own = {} if target == "paper" else {"model": target}
+        longer = fastndp.resume(tmp_path / str(first), transitions=3000, **own)
+        assert np.array_equal(longer.history["weights"][-1], fused[-1])
+
+
+def test_fused_code_is_kept_and_follows_an_edit(fuse, monkeypatch):
+    def cost(level):
+        rule = eval(f"lambda state: max({level} - state.sum(), 0)")
+        return fastndp.evaluate(fastndp.LostSales(), rule, paths=2, steps=100).mean
+
+    expected = [cost(20), cost(30)]
+    fuse()
+    assert [cost(20), cost(30)] == pytest.approx(expected, rel=1e-12)
+    monkeypatch.setattr(fusing, "_fused", {})
+    monkeypatch.setattr(fusing, "_compiled", None)
+    assert [cost(20), cost(30)] == pytest.approx(expected, rel=1e-12) and len(fusing._fused) == 2
 
 
 def test_a_function_is_fused_once(fuse):

@@ -145,7 +145,7 @@ class Sampler:
 
     @cached_property
     def _fused(self) -> Closure | None:
-        return fused(loop.advance, self._sims[0], types.int64, steady=_STEADY)
+        return fused(loop.advance, self._sims[0], types.int64, most_text=600_000, steady=_STEADY)
 
     def scores(
         self, key: int, paths: int, window: Window, parameters: np.ndarray, label: str | None = None

@@ -6,9 +6,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fastndp.core.failures import kernel_errors
 from fastndp.core.model import ModelBase
@@ -19,6 +21,7 @@ from fastndp_kernels.engine import exploration, interfaces, loop
 from fastndp_kernels.engine.schedule import Schedule
 from fastndp_kernels.engine.streams import Stream
 from fastndp_kernels.lowlevel.arrays import zeros
+from fastndp_kernels.lowlevel.fusing import fused
 from fastndp_kernels.lowlevel.structs import Closure
 
 _CHUNK_SECONDS = 0.1
@@ -82,6 +85,18 @@ def new_simulation(
     return sim
 
 
+Kernel = Callable[[loop.Simulation, int], None]
+
+
+def fused_advance(sim: loop.Simulation) -> Kernel:
+    """`loop.advance`, compiled again for this simulation's parts and sizes.
+
+    Arrays stay off the stack, where a vector that reads past one's end would be undefined.
+    """
+    code = fused(loop.advance, sim, types.int64, most_text=3_000_000, arrays=False)
+    return partial(loop.advance_fused, loop.Fused(advance=code)) if code else loop.advance
+
+
 class Pace:
     """Cuts long work into kernel calls of about a tenth of a second, so that Ctrl-C is heard."""
 
@@ -96,13 +111,15 @@ class Pace:
         self._chunk = max(1, min(8 * self._chunk, int(rate * _CHUNK_SECONDS)))
         return done
 
-    def advance(self, sim: loop.Simulation, until: int) -> Iterator[int]:
+    def advance(
+        self, sim: loop.Simulation, until: int, kernel: Kernel = loop.advance
+    ) -> Iterator[int]:
         """Yields the transitions made by each call."""
 
         def work(most: int) -> int:
             before = sim.time
             with kernel_errors(sim):
-                loop.advance(sim, min(most, until - before))
+                kernel(sim, min(most, until - before))
             return sim.time - before
 
         while sim.time < until and not (sim.ended and sim.stop_at_end):

@@ -1,13 +1,15 @@
 """Learn a linear value, inside the one compiled loop."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from fastndp.core.failures import kernel_errors
 from fastndp.core.operations import Operations
-from fastndp.core.simulation import Pace, new_simulation
+from fastndp.core.simulation import Kernel, Pace, fused_advance, new_simulation
 from fastndp.methods.learners import Prior, System
 from fastndp.methods.memory import Arrays, Memory, same_names
+from fastndp.support.progress import thread_count
 from fastndp.training.learning import Learning
 from fastndp.training.operations import count_operations
 from fastndp.training.pilot import new_learning
@@ -16,9 +18,14 @@ from fastndp.values.linear import LinearValue
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, constant
 from fastndp_kernels.lowlevel.structs import run_closure
 
+# Fused code may round differently, so it takes over at a fixed transition: later than any default
+# run ends, and about when it is ready.
+_FUSED_FROM = 2_000_000
+
 
 class LinearLearning(Learning):
     stops_anywhere = True
+    _fused: Callable[[], Kernel] | None = None  # waits for it
 
     def __init__(self, training: Training) -> None:
         self.training, self._pace = training, Pace()
@@ -80,7 +87,19 @@ class LinearLearning(Learning):
         return self.sim.stage
 
     def advance(self, until: int) -> Iterator[int]:
-        return self._pace.advance(self.sim, until)
+        yield from self._pace.advance(self.sim, min(until, _FUSED_FROM) if self._fused else until)
+        if self._fused and self.time < until:
+            yield from self._pace.advance(self.sim, until, self._fused())
+
+    def run(self) -> None:
+        """A long run's loop is fused meanwhile, on another thread if it may use one."""
+        with ThreadPoolExecutor(1) as pool:
+            if self.total > _FUSED_FROM:
+                fusing = pool.submit(fused_advance, self.sim)
+                self._fused = fusing.result
+                if thread_count() == 1:
+                    fusing.result()
+            super().run()
 
     def operations(self) -> tuple[float, dict[str, Operations | None]]:
         candidates, rows = self.sim.listed / self.time, self.sim.listed_rows / self.time

@@ -1,6 +1,7 @@
 """The one loop: list the post-decision states, score them, choose, update, sample the noise."""
 
 import math
+from typing import Annotated
 
 from fastndp_kernels.engine.interfaces import (
     Candidates,
@@ -33,7 +34,7 @@ from fastndp_kernels.lowlevel.arrays import (
 )
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.simd import copy
-from fastndp_kernels.lowlevel.structs import Struct, call, present
+from fastndp_kernels.lowlevel.structs import Closure, Struct, call, present, signature
 
 STAGES = ("candidates", "scoring", "update", "noise")
 CANDIDATES, SCORING, UPDATE, NOISE = range(4)
@@ -94,6 +95,13 @@ class Simulation(Struct):
     ended: bool = False
     stop_at_end: bool = False
     stage: int = 0  # index into STAGES, for the sampling profiler
+
+
+Advance = Annotated[Closure | None, signature(Simulation, int)]
+
+
+class Fused(Struct):
+    advance: Advance
 
 
 @inline
@@ -285,3 +293,8 @@ def advance(sim: Simulation, transitions: int) -> None:
             log.count += 1
         if learns:
             _after_step(sim, cost)
+
+
+@kernel
+def advance_fused(fused: Fused, sim: Simulation, transitions: int) -> None:
+    call(fused.advance, sim, transitions)

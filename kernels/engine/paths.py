@@ -1,20 +1,17 @@
 """Many paths under many parameter vectors: shared out among threads, or all a step at a time."""
 
-from typing import Annotated
-
-from fastndp_kernels.engine.loop import Simulation, advance, begin_path
+from fastndp_kernels.engine.loop import Advance, Simulation, advance, begin_path
 from fastndp_kernels.engine.streams import subkey
 from fastndp_kernels.lowlevel.arrays import Floats, Floats2, Floats3, Ints, Ints2, add_scaled, fill
 from fastndp_kernels.lowlevel.compiler import inline, kernel
 from fastndp_kernels.lowlevel.intrinsics import claim
 from fastndp_kernels.lowlevel.simd import copy
-from fastndp_kernels.lowlevel.structs import Closure, Struct, call, present, signature
+from fastndp_kernels.lowlevel.structs import Struct, call, present
 
 _STAGGER = -3  # a stream index that neither a day nor the loop uses
 
 
 _FEWEST_QUICK, _MOST_QUICK = 16, 10_000  # steps a call
-Advance = Annotated[Closure | None, signature(Simulation, int)]
 
 
 class Paths(Struct):

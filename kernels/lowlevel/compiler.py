@@ -15,6 +15,7 @@ import numba
 import platformdirs
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,11 +65,18 @@ CACHE_FOLDER = _cache_folder()
 
 
 class _Cache(FunctionCache):
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """By arguments alone, or a kernel that is both called and plugged in compiles twice."""
+        return super()._index_key(normalize_signature(signature)[0], codegen)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it needs to compile: a third of a second."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            code = self._load_overload(signature, context)
+            if code and normalize_signature(signature)[1] in (None, code.signature.return_type):
+                return code
+        return None
 
 
 def kernel(function: Function) -> Function:

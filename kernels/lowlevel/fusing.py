@@ -3,10 +3,11 @@
 The fused function copies the struct, those inside it and their small arrays to its stack, writes
 sizes and closures there as constants, and calls the kernel. LLVM then inlines every closure,
 unrolls their loops and keeps the arrays in registers. It starts from the code that Numba has
-kept, so it takes a fraction of a second.
+kept, so it takes a second or two, and is itself kept on disk under a hash of all that code.
 """
 
 import enum
+import hashlib
 import itertools
 import re
 from collections.abc import Collection
@@ -20,11 +21,12 @@ from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
+from fastndp_kernels.lowlevel import keeping
 from fastndp_kernels.lowlevel.structs import Closure, ClosureType, Struct, StructType
 
 _WORD, _POINTER = ir.IntType(64), cgutils.voidptr_t
 _SMALL = 4096  # bytes of an array that goes on the stack
-_MOST_TEXT = 600_000  # of LLVM's code: more would take seconds, and spend little time in calls
+_ENTRY = "fused"
 # On the stack, fixed words are written too; and what was decided about loops no longer holds.
 _OUTDATED = re.compile(
     r', !(invariant\.load|llvm\.loop) !\d+|(tail )?call void asm sideeffect "", ""\(\).*'
@@ -43,13 +45,14 @@ class _Copy:
 
 
 # A word is a `_Copy`, a constant, a function's name, None for a null pointer, or one of these.
-_Read = enum.Enum("_Read", "POINTER REAL VARIABLE")
+_Read = enum.Enum("_Read", "POINTER REAL SIZE VARIABLE")
 
 
 class _Planner:
     """Describes a struct's words: all that the fused code depends on, and quick to compare."""
 
-    def __init__(self) -> None:
+    def __init__(self, small: int) -> None:
+        self._small = small
         self.codes, self._copies = dict[str, Any](), dict[int, _Copy]()
         self._numbers = itertools.count()
 
@@ -58,14 +61,19 @@ class _Planner:
         return str(name)
 
     def _array(self, array: np.ndarray, steady: bool) -> Any:
-        if not (array.flags.writeable and 0 < array.nbytes <= _SMALL):
+        if not (array.flags.writeable and 0 < array.nbytes <= self._small):
             return _Read.POINTER
         found = _Copy(next(self._numbers), array.nbytes, changes=not steady)
         return self._copies.setdefault(array.ctypes.data, found)
 
     def _words(self, field: Any, value: Any, varies: bool, steady: bool) -> list[Any]:
         if isinstance(field, types.Array):
-            return [self._array(value, steady), *value.shape]
+            # A large table's sizes may differ by seed, and knowing them gains nothing.
+            is_table = value.nbytes > _SMALL and not value.flags.writeable
+            return [
+                self._array(value, steady),
+                *(_Read.SIZE if is_table else n for n in value.shape),
+            ]
         if isinstance(field, StructType):
             return [self.struct(value)]
         if isinstance(field, ClosureType):
@@ -109,7 +117,7 @@ class _Copier:
 
     def _value(self, word: Any, original: Any) -> Any:
         if isinstance(word, _Copy | _Read):
-            kind = ir.DoubleType() if word is _Read.REAL else _POINTER
+            kind = {_Read.REAL: ir.DoubleType(), _Read.SIZE: _WORD}.get(word, _POINTER)
             found = self.builder.load(self._as(original, kind))
             return self.copy(word, found) if isinstance(word, _Copy) else found
         if isinstance(word, str):
@@ -133,12 +141,12 @@ class _Copier:
         return self._copies[plan.number]
 
 
-def _entry(name: str, kernel: str, plan: _Copy, codes: dict[str, Any]) -> Any:
-    """A module with the function `name(unused, struct, ...)`."""
+def _entry(kernel: str, plan: _Copy, codes: dict[str, Any]) -> Any:
+    """A module with one function, of (unused, struct, ...)."""
     module, code = ir.Module(), codes[kernel]
     arguments = (types.voidptr, *code.signature.args)
     kind = code.target_context.call_conv.get_function_type(code.signature.return_type, arguments)
-    function = ir.Function(module, kind, name)
+    function = ir.Function(module, kind, _ENTRY)
     copier = _Copier(builder := ir.IRBuilder(function.append_basic_block()), codes)
     result, error, _, original, *others = function.args
     copy = copier.copy(plan, builder.bitcast(original, _POINTER))
@@ -150,22 +158,34 @@ def _entry(name: str, kernel: str, plan: _Copy, codes: dict[str, Any]) -> Any:
     return module
 
 
-def _linked(name: str, entry: Any, codes: dict[str, Any]) -> Any:
-    texts = [str(code.library._get_module_for_linking()) for code in codes.values()]
-    if sum(map(len, texts)) > _MOST_TEXT:
-        return None
-    module = llvm.parse_assembly(str(entry))
-    for text in texts:
-        module.link_in(llvm.parse_assembly(_OUTDATED.sub("", text)))
+def _compiled(name: str, module: Any, inlined: Collection[str], codegen: Any) -> Any:
     for function in module.functions:
-        if not function.is_declaration and function.name != name:
+        if function.name == _ENTRY:
+            function.name = name
+        elif not function.is_declaration:
             function.linkage = "internal"
-            if function.name in codes:
+            if function.name in inlined:
                 function.add_function_attribute("alwaysinline")
-    library = next(iter(codes.values())).target_context.codegen().create_library(name)
+    library = codegen.create_library(name)
+    library.enable_object_caching()
     library.add_llvm_module(module)
     library.finalize()
+    if keeping.is_whole(library):
+        keeping.store(name, library.serialize_using_object_code)
     return library
+
+
+def _library(kernel: str, plan: _Copy, codes: dict[str, Any], most_text: int) -> Any:
+    texts = [str(code.library._get_module_for_linking()) for code in codes.values()]
+    if sum(map(len, texts)) > most_text:
+        return None
+    module = llvm.parse_assembly(str(_entry(kernel, plan, codes)))
+    for text in texts:
+        module.link_in(llvm.parse_assembly(_OUTDATED.sub("", text)))
+    name = f"{_ENTRY}_{hashlib.sha256(str(module).encode()).hexdigest()[:32]}"
+    codegen = codes[kernel].target_context.codegen()
+    kept = keeping.fetch(name, codegen.unserialize_library)
+    return kept or _compiled(name, module, codes, codegen)
 
 
 @dataclass(frozen=True)
@@ -175,17 +195,24 @@ class _Fused(Closure):
 
 
 @global_compiler_lock
-def fused(kernel: Any, struct: Struct, *others: Any, steady: Collection[str]) -> Closure | None:
+def fused(
+    kernel: Any,
+    struct: Struct,
+    *others: Any,
+    most_text: int,
+    steady: Collection[str] = (),
+    arrays: bool = True,
+) -> Closure | None:
     """For a field of the kernel's own signature. It suits this struct and its deep copies.
 
-    `steady` names fields of the struct that the kernel does not write.
-    None if there is too much code. Results may differ from the kernel's in their last bits.
+    None if LLVM's code has over `most_text` characters; a million take two seconds to fuse.
+    `steady` names fields of the struct that the kernel does not write. Without `arrays`, none is
+    moved to the stack. Results may differ from the kernel's in their last bits.
     """
     arguments = (struct._numba_type_, *others)
     kernel.compile(arguments)
-    planner = _Planner()
+    planner = _Planner(_SMALL * arrays)
     key = planner.function(kernel.overloads[arguments]), planner.struct(struct, steady)
     if key not in _fused:
-        name = f"fused_{len(_fused)}"
-        _fused[key] = _linked(name, _entry(name, *key, planner.codes), planner.codes)
+        _fused[key] = _library(*key, planner.codes, most_text)
     return _fused[key] and _Fused(_fused[key], struct)

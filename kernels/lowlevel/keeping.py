@@ -1,9 +1,10 @@
-"""Keep users' compiled functions on disk, under a name that the caller derives from their code."""
+"""Keep users' functions and fused loops on disk, under names that are derived from their code."""
 
 import hashlib
 import os
 import pickle
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,40 +43,49 @@ class _Sealing(Pipeline):
         return super().define_pipelines()
 
 
-def _is_whole(code: CompileResult) -> bool:
+def is_whole(library: Any) -> bool:
     """False if it holds an address in this process: of a large array, or for mutual recursion."""
-    names = (each.name for each in code.library._final_module.global_variables)
-    return not (code.library.has_dynamic_globals or any("numba.unresolved" in n for n in names))
+    names = (each.name for each in library._final_module.global_variables)
+    return not (library.has_dynamic_globals or any("numba.unresolved" in n for n in names))
+
+
+def fetch(name: str, rebuild: Callable[[Any], Any]) -> Any:
+    """What was stored, rebuilt. None if it cannot be read, so that it is compiled again."""
+    with suppress(Exception):  # what a damaged pickle raises depends on the damage
+        content = (_FOLDER / name).read_bytes()
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return rebuild(pickle.loads(content[32:]))
+    return None
+
+
+def store(name: str, reduce: Callable[[], Any]) -> None:
+    with suppress(OSError, pickle.PicklingError, AttributeError):
+        content = pickle.dumps(reduce())
+        _FOLDER.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=_FOLDER, delete=False) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        os.replace(file.name, _FOLDER / name)
+        if len(files := list(_FOLDER.iterdir())) > _MOST_FILES:
+            for old in sorted(files, key=os.path.getmtime)[: _MOST_FILES // 2]:
+                old.unlink()
 
 
 class _Shelf(NullCache):
-    """A file for each signature. What cannot be read is compiled again."""
+    """A file for each signature."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _path(self, signature: Any) -> Path:
-        return _FOLDER / f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:8]}"
+    def _file(self, signature: Any) -> str:
+        return f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:8]}"
 
-    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        with suppress(Exception):  # what a damaged pickle raises depends on the damage
-            content = self._path(signature).read_bytes()
-            if hashlib.sha256(content[32:]).digest() == content[:32]:
-                rtsys.initialize(context)
-                return CompileResult._rebuild(context, *pickle.loads(content[32:]))
-        return None
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return fetch(self._file(signature), lambda kept: CompileResult._rebuild(context, *kept))
 
     def save_overload(self, signature: Any, code: CompileResult) -> None:
-        with suppress(OSError, pickle.PicklingError, AttributeError):
-            if _is_whole(code):
-                content = pickle.dumps(code._reduce())
-                _FOLDER.mkdir(exist_ok=True)
-                with tempfile.NamedTemporaryFile(dir=_FOLDER, delete=False) as file:
-                    file.write(hashlib.sha256(content).digest() + content)
-                os.replace(file.name, self._path(signature))
-                if len(files := list(_FOLDER.iterdir())) > _MOST_FILES:
-                    for old in sorted(files, key=os.path.getmtime)[: _MOST_FILES // 2]:
-                        old.unlink()
+        if is_whole(code.library):
+            store(self._file(signature), code._reduce)
 
 
 def extending_modules() -> set[str]:

@@ -11,10 +11,12 @@ NO, YES, LOWER = ord("N"), ord("T"), ord("L")
 
 
 class Routines(Struct):
-    dgemm: int
-    dsyrk: int
-    dposv: int
-    dgesv: int
+    """With defaults, so that fused code reads them too."""
+
+    dgemm: int = 0
+    dsyrk: int = 0
+    dposv: int = 0
+    dgesv: int = 0
 
 
 def routines() -> Routines:
