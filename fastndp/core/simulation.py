@@ -89,11 +89,8 @@ Kernel = Callable[[loop.Simulation, int], None]
 
 
 def fused_advance(sim: loop.Simulation) -> Kernel:
-    """`loop.advance`, compiled again for this simulation's parts and sizes.
-
-    Arrays stay off the stack, where a vector that reads past one's end would be undefined.
-    """
-    code = fused(loop.advance, sim, types.int64, most_text=3_000_000, arrays=False)
+    """`loop.advance`, compiled again for this simulation's parts and sizes."""
+    code = fused(loop.advance, sim, types.int64, most_text=3_000_000)
     return partial(loop.advance_fused, loop.Fused(advance=code)) if code else loop.advance
 
 

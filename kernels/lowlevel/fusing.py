@@ -44,15 +44,14 @@ class _Copy:
     changes: bool = False  # if so, it is written back
 
 
-# A word is a `_Copy`, a constant, a function's name, None for a null pointer, or one of these.
+# A word is a `_Copy`, a constant or a table of them, a function's name, None, or one of these.
 _Read = enum.Enum("_Read", "POINTER REAL SIZE VARIABLE")
 
 
 class _Planner:
     """Describes a struct's words: all that the fused code depends on, and quick to compare."""
 
-    def __init__(self, small: int) -> None:
-        self._small = small
+    def __init__(self) -> None:
         self.codes, self._copies = dict[str, Any](), dict[int, _Copy]()
         self._numbers = itertools.count()
 
@@ -61,8 +60,10 @@ class _Planner:
         return str(name)
 
     def _array(self, array: np.ndarray, steady: bool) -> Any:
-        if not (array.flags.writeable and 0 < array.nbytes <= self._small):
+        if not 0 < array.nbytes <= _SMALL:
             return _Read.POINTER
+        if not array.flags.writeable:  # whole numbers are indices, and worth knowing
+            return tuple(array.ravel().tolist()) if array.dtype == np.int64 else _Read.POINTER
         found = _Copy(next(self._numbers), array.nbytes, changes=not steady)
         return self._copies.setdefault(array.ctypes.data, found)
 
@@ -120,6 +121,9 @@ class _Copier:
             kind = {_Read.REAL: ir.DoubleType(), _Read.SIZE: _WORD}.get(word, _POINTER)
             found = self.builder.load(self._as(original, kind))
             return self.copy(word, found) if isinstance(word, _Copy) else found
+        if isinstance(word, tuple):
+            module, table = self.builder.module, ir.ArrayType(_WORD, len(word))(list(word))
+            return cgutils.global_constant(module, module.get_unique_name("table"), table)
         if isinstance(word, str):
             return self.declared(word)
         return _POINTER(None) if word is None else _WORD(word)
@@ -196,22 +200,17 @@ class _Fused(Closure):
 
 @global_compiler_lock
 def fused(
-    kernel: Any,
-    struct: Struct,
-    *others: Any,
-    most_text: int,
-    steady: Collection[str] = (),
-    arrays: bool = True,
+    kernel: Any, struct: Struct, *others: Any, most_text: int, steady: Collection[str] = ()
 ) -> Closure | None:
     """For a field of the kernel's own signature. It suits this struct and its deep copies.
 
     None if LLVM's code has over `most_text` characters; a million take two seconds to fuse.
-    `steady` names fields of the struct that the kernel does not write. Without `arrays`, none is
-    moved to the stack. Results may differ from the kernel's in their last bits.
+    `steady` names fields of the struct that the kernel does not write.
+    Results may differ from the kernel's in their last bits.
     """
     arguments = (struct._numba_type_, *others)
     kernel.compile(arguments)
-    planner = _Planner(_SMALL * arrays)
+    planner = _Planner()
     key = planner.function(kernel.overloads[arguments]), planner.struct(struct, steady)
     if key not in _fused:
         _fused[key] = _library(*key, planner.codes, most_text)
