@@ -122,6 +122,41 @@ def _add_mirrored(columns: Any, part: Any, out: Floats, j: int) -> None:
 
 
 @inline
+def _in_one_pass(panel: Floats2, i: int, x: Floats, y: Floats, to_x: Floats, to_y: Floats) -> Any:
+    """A panel of B⁻¹ times x and y. Returns its own rows' part, and adds that of the rows above."""
+    own_x = own_y = splat(0.0, LANES)
+    x_part, y_part = load(x, i, LANES), load(y, i, LANES)
+    for j in range(0, i + LANES, 4):
+        columns = _four_columns(panel, j)
+        own_x += _weighted(columns, x, j)
+        own_y += _weighted(columns, y, j)
+        if j < i:
+            _add_mirrored(columns, x_part, to_x, j)
+            _add_mirrored(columns, y_part, to_y, j)
+    return own_x, own_y
+
+
+@inline
+def _in_passes(panel: Floats2, i: int, x: Floats, y: Floats, to_x: Floats, to_y: Floats) -> Any:
+    own_x = own_y = splat(0.0, LANES)
+    for j in range(i + LANES):
+        column = load(panel, j * LANES, LANES)
+        own_x += column * load_one(x, j)
+        own_y += column * load_one(y, j)
+    x_part = load(x, i, LANES)
+    for j in range(0, i, 4):
+        _add_mirrored(_four_columns(panel, j), x_part, to_x, j)
+    y_part = load(y, i, LANES)
+    for j in range(0, i, 4):
+        _add_mirrored(_four_columns(panel, j), y_part, to_y, j)
+    return own_x, own_y
+
+
+# Four columns overflow narrower registers, and one pass then slows the whole loop by an eighth.
+_multiply = _in_one_pass if VECTOR_BITS == 512 else _in_passes
+
+
+@inline
 def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
     """w += step B⁻¹ residual. The same pass leaves B⁻¹ phi in the next row of `gains`."""
     residual, gains, projections = learner.residual, learner.gains, learner.projections
@@ -131,15 +166,7 @@ def _move_weights(learner: Lspe, phi: Floats, held: int) -> None:
         projections[HELD + k] = _dot(gains, k * size, phi)
     for tile in range(len(learner.inverse)):
         panel, i = learner.inverse[tile], tile * LANES
-        move = gain = splat(0.0, LANES)
-        residual_part, phi_part = load(residual, i, LANES), load(phi, i, LANES)
-        for j in range(0, i + LANES, 4):
-            columns = _four_columns(panel, j)
-            move += _weighted(columns, residual, j)
-            gain += _weighted(columns, phi, j)
-            if j < i:
-                _add_mirrored(columns, residual_part, moves, j)
-                _add_mirrored(columns, phi_part, own, j)
+        move, gain = _multiply(panel, i, residual, phi, moves, own)
         for k in range(held):
             column = load(gains, k * size + i, LANES)
             move -= column * load_one(projections, k)
