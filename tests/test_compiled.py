@@ -1,12 +1,15 @@
 """Users' code is kept between processes, long simulations are fused, and one state is quick."""
 
+import math
 import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from helpers import quick, staffing
+from numba import objmode
 
 import fastndp
 from fastndp.core import sampling
@@ -68,6 +71,34 @@ def candidates(p, state, menu):
 def step(p, post, rng, state):
     state[0] = post[0] + 1
     return p.costs[int(post[0])], False
+
+
+def in_python(x):
+    with objmode(y="float64"):
+        y = math.comb(int(x), 2)
+    return y
+
+
+def step_by_a_helper(p, post, rng, state):
+    state[0] = 5
+    return in_python(post[0]), False
+
+
+def step_in_python(p, post, rng, state):
+    state[0] = 5
+    with numba.objmode(cost="float64"):
+        cost = math.comb(int(post[0]), 2)
+    return cost, False
+
+
+@pytest.mark.filterwarnings("ignore:Code running in object mode")
+@pytest.mark.parametrize("own", [step_by_a_helper, step_in_python])
+def test_a_block_in_object_mode_sees_its_globals(own, fuse):
+    parts = {"start": start, "candidates": candidates, "step": own, "baseline": candidates}
+    model = fastndp.Model(state_size=1, **parts)
+    for _ in range(2):
+        assert fastndp.evaluate(model, fastndp.baseline(model), paths=2, steps=50).mean == 10
+        fuse()
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ from fastndp_kernels.lowlevel.structs import Closure, Struct, numba_type
 _LIBRARIES = {"numpy", "numba", "llvmlite", "scipy", "fastndp_kernels", *sys.stdlib_module_names}
 _CONSTANTS = (int, float, complex, str, bytes, slice, range, np.generic, np.dtype, types.NoneType)
 _OUR_FILES = [str(Path(each).parents[1]) for each in (__file__, draws.__file__)]
+_OBJMODE = "objmode"
 _compiled: dict[str, Any] = {}
 
 
@@ -130,6 +131,8 @@ def _describe_data(value: Any) -> Any:
         return type(value).__name__, repr(value.item() if isinstance(value, np.number) else value)
     if isinstance(value, numba.types.Type) and not re.search("jitclass|Deferred", value.name):
         return value.name
+    if value is numba.objmode:
+        return _OBJMODE
     if isinstance(value, types.ModuleType | np.ufunc):
         return value.__name__
     home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
@@ -144,6 +147,11 @@ def _describe_data(value: Any) -> Any:
 def fingerprint(value: Any) -> str:
     """Changes whenever a function, or any helper or constant that it uses, does."""
     return hashlib.sha256(repr(_describe(value, [], [])).encode()).hexdigest()[:16]
+
+
+def _has_object_mode(function: types.FunctionType) -> bool:
+    is_imported = any(each is numba.objmode for each in _captured(function).values())
+    return is_imported or _OBJMODE in _names(function.__code__)[1]
 
 
 def _rebuild(value: Any, names: list[str], done: dict[Any, Any]) -> Any:
@@ -177,6 +185,9 @@ def _rebuild_code(key: int, wrapped: Wrapped, done: dict[Any, Any]) -> None:
         cells = tuple(types.CellType() for _ in each.__closure__ or ())
         # Kept code must name a module that any later process can import.
         scope: dict[str, Any] = {"__name__": __name__, "__builtins__": builtins}
+        if _has_object_mode(each):  # such a block would look for its globals in that module
+            del scope["__name__"]
+            done[_OBJMODE] = True
         copies.append(types.FunctionType(each.__code__, scope, None, each.__defaults__, cells))
         copies[-1].__kwdefaults__ = each.__kwdefaults__
     if not wrapped.eager:  # first, since a function may call itself
@@ -242,8 +253,9 @@ def compile_function(
     name = fingerprint([function, kind.name, repr(params._numba_type_.key), np.__version__])
     try:
         if name not in _compiled:
-            _compiled[name] = _rebuild(function, [], {})
-            if all(map(_in_library, extending_modules())):  # no fingerprint covers other overloads
+            _compiled[name] = _rebuild(function, [], done := dict[Any, Any]())
+            # No fingerprint covers other overloads.
+            if all(map(_in_library, extending_modules())) and _OBJMODE not in done:
                 keep(_compiled[name], name)
         closure = Closure(_compiled[name], params)
         closure.address(kind)

@@ -46,6 +46,7 @@ class _Copy:
 
 # A word is a `_Copy`, a constant or a table of them, a function's name, None, or one of these.
 _Read = enum.Enum("_Read", "POINTER REAL SIZE VARIABLE")
+_NUMBERS: dict[Any, Any] = {_Read.REAL: ir.DoubleType(), _Read.SIZE: _WORD}
 
 
 class _Planner:
@@ -118,7 +119,7 @@ class _Copier:
 
     def _value(self, word: Any, original: Any) -> Any:
         if isinstance(word, _Copy | _Read):
-            kind = {_Read.REAL: ir.DoubleType(), _Read.SIZE: _WORD}.get(word, _POINTER)
+            kind = _NUMBERS.get(word, _POINTER)
             found = self.builder.load(self._as(original, kind))
             return self.copy(word, found) if isinstance(word, _Copy) else found
         if isinstance(word, tuple):

@@ -31,8 +31,8 @@ def require_rows(
         is_busy = has_row.shape[1] * usual.sum(axis=across) > _MISSED
         for at in np.flatnonzero(is_busy & ~has_row.any(axis=(1, 2 * across))):
             raise InputError(
-                f"{title}: it has no row for the {kind} {names[at]!r} since training, though that "
-                "usually sells. If it sold nothing, add a row with a quantity of 0"
+                f"{title}: it has no row for the {kind} {names[int(at)]!r} since training, though "
+                "that usually sells. If it sold nothing, add a row with a quantity of 0"
             )
 
 
@@ -109,7 +109,7 @@ class Pairs:
         hashes ^= hashes >> np.uint64(32)
         is_sale, at = quantities != 0, places % self._odd.size
         np.bitwise_xor.at(self._odd.ravel(), at, hashes * _SCRAMBLE * is_sale)
-        self._rows.flat += np.bincount(at[is_sale], minlength=self._rows.size)
+        self._rows.ravel()[:] += np.bincount(at[is_sale], minlength=self._rows.size)
 
     def doubled(self, sales: np.ndarray) -> tuple[int, int, int] | None:
         """The first and last periods of a stretch that is too long to be chance, and its site."""
