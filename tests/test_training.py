@@ -115,7 +115,7 @@ def test_memory_does_not_grow_with_the_transitions():
         finally:
             tracemalloc.stop()
 
-    peak(1000)
+    peak(2**21)  # compiles, and fuses the loop
     assert peak(2**21) < 1.2 * peak(2**17)
 
 
